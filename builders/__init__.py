@@ -1,0 +1,1 @@
+"""The builders that ship with hf_lazydata, one folder each."""

@@ -1,0 +1,41 @@
+"""Tokenize once, read lazily. Importing this package switches on its plugin for `datasets`.
+
+files or a Dataset
+    │  sources    pieces, identified by their contents, read as batches of documents
+    │  engines    the tokenizer's exact ids, by the fastest engine that is sure of them
+    │  shards     one job a piece, committed whole to size-capped Arrow shards
+    ▼
+  store ── packing ──▶ blocks or lines ── hf ──▶ an ordinary memory-mapped Dataset
+"""
+
+from hf_lazydata.api import blocks, inspect, lines, tokenize
+from hf_lazydata.engines.tokenizer import TokenizerOptions
+from hf_lazydata.errors import LazyDataError
+from hf_lazydata.hf.plugin import disable, enable
+from hf_lazydata.hf.view_builder import ViewBuilder
+from hf_lazydata.packing.blocks import BlockOptions
+from hf_lazydata.packing.lines import LineOptions
+from hf_lazydata.shards.options import BuildOptions
+from hf_lazydata.sources.options import ReadOptions
+from hf_lazydata.stores.report import Report
+from hf_lazydata.stores.tokens import TokenStore
+
+__all__ = [
+    "BlockOptions",
+    "BuildOptions",
+    "LazyDataError",
+    "LineOptions",
+    "ReadOptions",
+    "Report",
+    "TokenStore",
+    "TokenizerOptions",
+    "ViewBuilder",
+    "blocks",
+    "disable",
+    "enable",
+    "inspect",
+    "lines",
+    "tokenize",
+]
+
+enable()

@@ -1,0 +1,100 @@
+"""The public functions: input to a store, a store to rows, and the report on either."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import datasets
+
+from hf_lazydata.engines.tokenizer import snapshot
+from hf_lazydata.errors import OptionError
+from hf_lazydata.hf.views import view_of
+from hf_lazydata.options import names, pick, refuse_unknown
+from hf_lazydata.packing.blocks import BlockOptions
+from hf_lazydata.packing.lines import LineOptions
+from hf_lazydata.rows import make_dataset
+from hf_lazydata.shards.options import BuildOptions
+from hf_lazydata.sources.files import PathLike, find_files
+from hf_lazydata.sources.options import ReadOptions
+from hf_lazydata.stores.report import Report
+from hf_lazydata.stores.tokens import TokenStore
+from hf_lazydata.streaming import TokenStream
+from hf_lazydata.tokenizing import build_store
+
+WRITE_OPTIONS = ["cache_dir", "max_shard_size", "download_mode"]
+
+
+def tokenize(
+    data: PathLike | Iterable[PathLike] | datasets.Dataset,
+    tokenizer: Any,
+    *,
+    streaming: bool = False,
+    token: str | bool | None = None,
+    trust_remote_code: bool = False,
+    **options: Any,
+) -> Any:
+    """Tokenize files or a `Dataset` into a `TokenStore`. What the cache holds already is not tokenized again.
+
+    >>> store = lazy.tokenize("corpus/*.jsonl", "openai-community/gpt2")
+    >>> print(store.report)
+
+    Args:
+        data: A path, a folder, a glob pattern, a list of those, or a `Dataset` with a text column.
+        tokenizer: A Hub name, a folder or a tokenizer object. `token` and `trust_remote_code` apply to loading it.
+        streaming: Store nothing. `blocks` and `lines` then give an `IterableDataset` with the same rows.
+        **options: The fields of `ReadOptions` and `BuildOptions`.
+    """
+    refuse_unknown(options, names(ReadOptions, BuildOptions), "tokenize()")
+    reading, building = pick(ReadOptions, options), pick(BuildOptions, options)
+    if isinstance(data, dict):
+        raise OptionError(f"tokenize() takes one split at a time. Pass one of {list(data)}, such as data['train'].")
+    if isinstance(data, datasets.IterableDataset) or (streaming and isinstance(data, datasets.Dataset)):
+        raise OptionError("Only files can be streamed. Pass files, or a Dataset without streaming=True.")
+    if not isinstance(data, datasets.Dataset):
+        data = find_files(data)
+    tokenizer = snapshot(tokenizer, token=token, trust_remote_code=trust_remote_code)
+    return TokenStream(data, tokenizer, reading) if streaming else build_store(data, tokenizer, reading, building)
+
+
+def _rows(store: object, cls: type[BlockOptions | LineOptions], options: dict[str, Any], caller: str) -> Any:
+    refuse_unknown(options, [*names(cls), *WRITE_OPTIONS], caller)
+    packing = pick(cls, options)
+    if isinstance(store, TokenStream):
+        return store.as_dataset(packing.layout(store.tokenizer.specials))
+    if not isinstance(store, TokenStore):
+        raise OptionError(f"{caller} takes a store, not a {type(store).__name__}. Make one with tokenize().")
+    inherited = {"cache_dir": store.cache.root.parent, "max_shard_size": store.manifest.facts["max_shard_size"]}
+    inherited |= {name: value for name, value in options.items() if value is not None}
+    return make_dataset(store, packing.layout(store.specials), pick(BuildOptions, inherited))
+
+
+def blocks(store: TokenStore | TokenStream, block_size: int, **options: Any) -> datasets.Dataset:
+    """The documents of a store end to end, in rows of `block_size` tokens.
+
+    >>> dataset = lazy.blocks(store, 1024)
+
+    `options` are the fields of `BlockOptions`, and `cache_dir`, `max_shard_size` and `download_mode` for rows that
+    have to be written; those default to the store's.
+    """
+    return _rows(store, BlockOptions, {"block_size": block_size, **options}, "blocks()")
+
+
+def lines(store: TokenStore | TokenStream, block_size: int, **options: Any) -> datasets.Dataset:
+    """One row for each document, equal to `tokenizer(text, truncation=True, max_length=block_size)["input_ids"]`.
+
+    >>> dataset = lazy.lines(lazy.tokenize("sentences.txt", tokenizer, sample_by="line"), 128)
+
+    `options` are `cache_dir`, `max_shard_size` and `download_mode`, which default to the store's.
+    """
+    return _rows(store, LineOptions, {"block_size": block_size, **options}, "lines()")
+
+
+def inspect(data: TokenStore | datasets.Dataset) -> Report:
+    """The report on a store, or on the whole split that a dataset's rows come from.
+
+    >>> lazy.inspect(dataset).tokens_dropped
+    {'last_partial_block': 517}
+    """
+    source = view_of(data) if isinstance(data, datasets.Dataset) else data
+    if not hasattr(source, "report"):
+        raise OptionError("inspect() takes a store, or one split as hf_lazydata returned it, before any .map.")
+    return source.report  # type: ignore[union-attr]

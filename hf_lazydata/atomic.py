@@ -1,0 +1,44 @@
+"""Writes that a crash leaves either whole or absent."""
+
+import errno
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from hf_lazydata.errors import LazyDataError, StorageError, shown
+
+READ_ONLY = (errno.EROFS, errno.EACCES, errno.EPERM)
+FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def temporary_name(path: Path) -> Path:
+    return path.with_name(f"{path.name}.{uuid.uuid4().hex}.tmp")
+
+
+def write_file(path: Path, data: bytes) -> None:
+    """Replace `path` in one step. Not flushed: for files that are made again when they are found damaged."""
+    temporary = temporary_name(path)
+    try:
+        temporary.write_bytes(data)
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing_to(folder: os.PathLike[str] | str) -> Iterator[None]:
+    """Explain a full or read-only disk."""
+    try:
+        yield
+    except LazyDataError:
+        raise
+    except OSError as error:
+        if error.errno in FULL:
+            remedy = "the disk is full. Finished jobs are kept: free some space and run again"
+        elif error.errno in READ_ONLY:
+            remedy = "it is read-only, and does not hold this data yet. Choose a folder that you can write to"
+        else:
+            raise
+        raise StorageError(error.errno, f"Cannot write to {shown(folder)}: {remedy} ({error.strerror}).") from error

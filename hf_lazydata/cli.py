@@ -1,0 +1,79 @@
+"""The `hf-lazydata` command."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import hf_lazydata as lazy
+from hf_lazydata.errors import LazyDataError, OptionError, shown
+from hf_lazydata.hf.registry import shipped_builder
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+CacheDir = Annotated[Path | None, Option(help="The datasets cache. [default: HF_DATASETS_CACHE]")]
+
+
+@app.callback()
+def _about() -> None:
+    """Tokenize once, read lazily.
+
+    Exit codes: 0 done, 1 bad input or a damaged cache, 2 wrong usage, 130 interrupted.
+    """
+
+
+@app.command()
+def build(
+    files: Annotated[list[str], Argument(help="Files, folders or quoted glob patterns.")],
+    tokenizer: Annotated[str, Option(help="A Hub name or a folder.")],
+    block_size: Annotated[int, Option(help="Tokens in a row.")],
+    lines: Annotated[bool, Option("--lines", help="One truncated row for each document, not blocks.")] = False,
+    special_tokens: Annotated[str | None, Option(help="document, block or none.")] = None,
+    keep_last: Annotated[bool, Option("--keep-last", help="Keep the last, partial block.")] = False,
+    text_column: Annotated[str | None, Option(help="The field that holds the text. [default: text]")] = None,
+    sample_by: Annotated[str | None, Option(help="In text files: document, paragraph or line.")] = None,
+    separator: Annotated[str | None, Option(help="In text files: the string between documents.")] = None,
+    encoding: Annotated[str | None, Option(help="The files' encoding. [default: utf-8]")] = None,
+    on_bad_records: Annotated[str | None, Option(help="error or skip. [default: error]")] = None,
+    num_proc: Annotated[int | None, Option(help="Worker processes. [default: all cores are used]")] = None,
+    max_shard_size: Annotated[str | None, Option(help="The largest shard. [default: 500MB]")] = None,
+    piece_size: Annotated[str | None, Option(help="The input of one job. [default: 256MB]")] = None,
+    cache_dir: CacheDir = None,
+    force: Annotated[bool, Option("--force", help="Tokenize again what the cache holds.")] = False,
+) -> None:
+    """Tokenize FILES into the cache and print the report. load_dataset with the same options then opens at once.
+
+    Example: hf-lazydata build 'corpus/*.jsonl' --tokenizer openai-community/gpt2 --block-size 1024
+    """
+    options = {
+        "special_tokens": special_tokens,
+        "drop_last": False if keep_last else None,
+        "text_column": text_column,
+        "sample_by": sample_by,
+        "separator": separator,
+        "encoding": encoding,
+        "on_bad_records": on_bad_records,
+        "max_shard_size": max_shard_size,
+        "piece_size": piece_size,
+    }
+    builder = shipped_builder("lm_lines" if lines else "lm_blocks")(
+        data_files=files,
+        tokenizer=tokenizer,
+        block_size=block_size,
+        cache_dir=str(cache_dir) if cache_dir else None,
+        **{name: value for name, value in options.items() if value is not None},
+    )
+    builder.download_and_prepare(num_proc=num_proc, download_mode="force_redownload" if force else None)
+    dataset = builder.as_dataset("train")
+    print(lazy.inspect(dataset))
+    print(f"{'store':<10} {shown(Path(dataset.cache_files[0]['filename']).parent)}")
+
+
+def main() -> None:
+    try:
+        app()
+    except LazyDataError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, OptionError) else 1)

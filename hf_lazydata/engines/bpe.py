@@ -1,0 +1,38 @@
+"""The fast engine for byte-level and SentencePiece BPE: gigatoken, behind its guards."""
+
+import awkward as ak
+import gigatoken
+import numpy as np
+import pyarrow as pa
+
+from hf_lazydata.engines.bpe_guards import guard
+from hf_lazydata.engines.config import Config, Unsupported
+from hf_lazydata.engines.instances import Instances
+from hf_lazydata.engines.unicode import CodePoints
+from hf_lazydata.ragged import Array, Ragged
+
+
+class Gigatoken:
+    name = "gigatoken"
+
+    def __init__(self, config: Config, threads: int) -> None:
+        guarded = guard(config)
+        self._doubtful_ids = np.unique(np.array(guarded.doubtful_ids, np.uint32))
+        self._code_points = CodePoints(guarded.doubtful_code_points)
+        try:
+            self._instances = Instances(lambda: gigatoken.Tokenizer.from_json(guarded.config), threads)
+        except (ValueError, RuntimeError) as error:
+            raise Unsupported(f"gigatoken refuses it: {str(error).splitlines()[0][:200]}") from error
+
+    def encode(self, texts: pa.Array) -> tuple[Ragged, Array]:
+        data = Ragged.from_binary(texts)
+        layout = ak.contents.ListOffsetArray(ak.index.Index64(data.offsets), ak.contents.NumpyArray(data.values))
+        with self._instances.borrow(len(data.values)) as instance:
+            # Its own thread pool would hang in a forked process.
+            encoded = instance.encode_batch(ak.Array(layout), parallel=False).layout
+        ids = Ragged(encoded.content.data, encoded.offsets.data)
+        doubtful = self._code_points.rows_with_any(data)
+        if len(self._doubtful_ids):
+            at = np.flatnonzero((ids.values >= self._doubtful_ids[0]) & (ids.values <= self._doubtful_ids[-1]))
+            doubtful = np.union1d(doubtful, ids.rows_at(at[np.isin(ids.values[at], self._doubtful_ids)]))
+        return ids, doubtful

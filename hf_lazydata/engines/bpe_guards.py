@@ -1,0 +1,115 @@
+"""What gigatoken may be trusted with.
+
+It accepts many tokenizers that it then gets wrong, so settings are checked against an allowlist. Where only some
+texts can go wrong, those are recognised by a code point in them or by an id in the result, and the reference redoes
+them.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+from tokenizers.pre_tokenizers import ByteLevel
+
+from hf_lazydata.engines.config import AddedToken, Config, Step, Unsupported, steps
+from hf_lazydata.engines.unicode import NEW_IN_NFC, NEW_LETTERS
+
+SPACE_MARK = "\u2581"
+MARK_SPACES = {"type": "Replace", "pattern": {"String": " "}, "content": SPACE_MARK}
+PREPEND_MARK = {"type": "Prepend", "prepend": SPACE_MARK}
+SPLIT_AT_SPACES = {"type": "Split", "pattern": {"String": " "}, "behavior": "MergedWithPrevious", "invert": False}
+
+# The ASCII characters that NFC can make out of others.
+MADE_BY_NFC = set("K;`")
+
+
+@dataclass(frozen=True)
+class Guarded:
+    config: bytes  # for gigatoken
+    doubtful_ids: list[int]
+    doubtful_code_points: str
+
+
+def _require(condition: object, setting: str) -> None:
+    if not condition:
+        raise Unsupported(f"gigatoken is not exact with {setting}")
+
+
+def _kinds(components: list[Step]) -> str:
+    return " + ".join(step["type"] for step in components) or "none"
+
+
+def _is_plain_split(step: Step) -> bool:
+    # gigatoken itself refuses a pattern that it does not know.
+    isolates = step["type"] == "Split" and step["behavior"] == "Isolated" and not step["invert"]
+    return isolates and "Regex" in step["pattern"]
+
+
+def _byte_level_doubts(tokens: list[AddedToken], *, nfc: bool, prefix_space: bool) -> list[AddedToken]:
+    """gigatoken matches all added tokens at once, in the raw text. The reference matches the normalized ones later."""
+    raw_starts = {token.content[0] for token in tokens if not token.normalized}
+    doubts = []
+    for token in tokens:
+        text = token.content
+        if nfc and (not text.isascii() or MADE_BY_NFC & set(text)):
+            _require(not token.normalized, f"the added token {text!r} under NFC")
+            doubts.append(token)
+        elif token.normalized and (raw_starts & set(text) or (nfc and not text.isspace())):
+            doubts.append(token)
+        elif prefix_space:
+            _require(not text.startswith(" "), f"the added token {text!r} and add_prefix_space")
+    return doubts
+
+
+def _byte_level(config: Config) -> tuple[dict[str, Any], list[int], str]:
+    normalizers, pre_tokenizers = steps(config.normalizer), steps(config.pre_tokenizer)
+    _require(all(step["type"] == "NFC" for step in normalizers), f"the normalizer {_kinds(normalizers)}")
+    described = f"these pre-tokenizer settings ({_kinds(pre_tokenizers)})"
+    _require(pre_tokenizers and pre_tokenizers[-1]["type"] == "ByteLevel", described)
+    *splits, last = pre_tokenizers
+    _require(all(map(_is_plain_split, splits)), described)
+    _require(not last["use_regex"] and not last["add_prefix_space"] if splits else last["use_regex"], described)
+
+    # An entry outside the byte alphabet is never produced, but gigatoken would confuse it with one that is.
+    alphabet, vocab = set(ByteLevel.alphabet()), config.model["vocab"]
+    if not alphabet.issuperset("".join(vocab)):
+        vocab = {entry: id for entry, id in vocab.items() if alphabet.issuperset(entry)}
+    # gigatoken wants every byte. A missing one gets a spare id, which gives away the texts that hold it.
+    spares = {byte: id for id, byte in enumerate(sorted(alphabet - vocab.keys()), config.largest_id + 1)}
+
+    # gigatoken ranks merges by the id that they make, if those ascend. That ties merges that make the same token.
+    # Repeating the first merge changes nothing but breaks the ascent.
+    merges = config.model["merges"]
+    if len({left + right for left, right in merges}) < len(merges):
+        merges = [*merges, merges[0]]
+
+    nfc = bool(normalizers)
+    doubts = _byte_level_doubts(config.added_tokens, nfc=nfc, prefix_space=last["add_prefix_space"])
+    model = {**config.model, "vocab": vocab | spares, "merges": merges}
+    return model, [*spares.values(), *(token.id for token in doubts)], NEW_LETTERS + (NEW_IN_NFC if nfc else "")
+
+
+def _sentencepiece(config: Config) -> tuple[dict[str, Any], list[int], str]:
+    normalizers, pre_tokenizers = steps(config.normalizer), steps(config.pre_tokenizer)
+    _require(normalizers in ([], [MARK_SPACES], [PREPEND_MARK, MARK_SPACES]), f"the normalizer {_kinds(normalizers)}")
+    allowed = pre_tokenizers in ([], [SPLIT_AT_SPACES]) if normalizers else _kinds(pre_tokenizers) == "Metaspace"
+    _require(allowed, f"these pre-tokenizer settings ({_kinds(pre_tokenizers)})")
+    _require(not config.model["ignore_merges"], "ignore_merges in a SentencePiece BPE")
+
+    vocab = config.model["vocab"]
+    byte_tokens = {f"<0x{byte:02X}>": byte for byte in range(256)}
+    covered = (token in vocab or (byte < 0x80 and chr(byte) in vocab) for token, byte in byte_tokens.items())
+    _require(all(covered) and SPACE_MARK in vocab, "a vocabulary that lacks some byte tokens")
+    merged = {part for merge in config.model["merges"] for part in (*merge, "".join(merge))}
+    _require(merged.isdisjoint(byte_tokens), "merges of byte tokens")
+    return config.model, [token.id for token in config.added_tokens if token.normalized], ""
+
+
+def guard(config: Config) -> Guarded:
+    for setting in ("dropout", "continuing_subword_prefix", "end_of_word_suffix"):
+        _require(not config.model[setting], setting)
+    model, doubtful_ids, code_points = (_sentencepiece if config.model["byte_fallback"] else _byte_level)(config)
+    doubtful_ids += [token.id for token in config.added_tokens if token.single_word or token.lstrip or token.rstrip]
+    if len(pre_tokenizers := steps(config.pre_tokenizer)) == 1:
+        config = msgspec.structs.replace(config, pre_tokenizer=pre_tokenizers[0])
+    return Guarded(msgspec.json.encode(msgspec.structs.replace(config, model=model)), doubtful_ids, code_points)

@@ -1,0 +1,82 @@
+"""A reader's texts to chunks of stored documents, on a pool of threads, with every document accounted for."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hf_lazydata.chunks import Chunk
+from hf_lazydata.engines.cutting import LongDocument, Part
+from hf_lazydata.engines.engine import Engine
+from hf_lazydata.engines.tokenizer import Snapshot
+from hf_lazydata.ragged import Ragged
+from hf_lazydata.sources.batches import Fragment, Texts, rebatch
+from hf_lazydata.threads import ordered_map
+
+
+class _Batch(NamedTuple):
+    texts: pa.Array
+    skip: int = 0
+    first: bool = True
+    last: bool = True
+
+    @classmethod
+    def of(cls, part: Part) -> "_Batch":
+        return cls(pa.array([part.text], pa.large_string()), part.skip, part.first, part.last)
+
+
+class Encoder:
+    """Several readings may share one, and so its threads."""
+
+    def __init__(self, tokenizer: Snapshot, threads: int) -> None:
+        self.engine = Engine(tokenizer, threads)
+        self._frame = tokenizer.specials.stored
+        self._threads = threads
+        self._pool = ThreadPoolExecutor(threads, "hf_lazydata-encode")
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+    def _batches(self, items: Iterable[Texts], counts: Counter[str]) -> Iterator[_Batch]:
+        document = None
+        for item in rebatch(items, self.engine.batch_bytes):
+            if not isinstance(item, Fragment):
+                counts["text_bytes"] += len(Ragged.from_binary(item).values)
+                yield _Batch(item)
+                continue
+            counts["text_bytes"] += len(item.text) if item.text.isascii() else len(item.text.encode())
+            document = document or LongDocument(self.engine.cutter, self.engine.batch_bytes // 2, item.context)
+            yield from map(_Batch.of, document.add(item.text))
+            if item.last:
+                yield _Batch.of(document.rest(last=True))
+                document = None
+        if document:  # it goes on in the next piece
+            yield _Batch.of(document.rest(last=False))
+
+    def _encode(self, batch: _Batch) -> tuple[Chunk, Counter[str]]:
+        texts = batch.texts
+        whole = batch.first and batch.last
+        counts = Counter(documents_read=len(texts) if batch.last else 0, null=texts.null_count)
+        if whole:
+            blank = pc.or_(pc.utf8_is_space(texts), pc.equal(pc.binary_length(texts), 0))
+            counts["blank"] = blank.true_count
+            if counts["blank"] or counts["null"]:
+                texts = texts.filter(pc.invert(blank))
+        ids, counts["redone"] = self.engine.encode(texts)
+        if not whole:
+            ids = Ragged.single(ids.values[batch.skip :])
+        elif not (lengths := ids.lengths).all():
+            ids = ids.take(np.flatnonzero(lengths))
+            counts["no_tokens"] = len(texts) - len(ids)
+        counts.update(documents=len(ids) if batch.last else 0, text_tokens=len(ids.values))
+        return Chunk(ids, batch.first, batch.last).framed(self._frame), counts
+
+    def chunks(self, items: Iterable[Texts], counts: Counter[str]) -> Iterator[Chunk]:
+        for chunk, more in ordered_map(self._encode, self._batches(items, counts), self._pool, self._threads):
+            counts.update(more)
+            if len(chunk.rows):
+                yield chunk

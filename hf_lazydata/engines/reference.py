@@ -1,0 +1,64 @@
+"""The reference engine: the tokenizer itself. Its ids are right by definition."""
+
+import threading
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hf_lazydata.engines.cutting import Cutter, LongDocument
+from hf_lazydata.engines.tokenizer import Snapshot
+from hf_lazydata.errors import TokenizerError, shown
+from hf_lazydata.ragged import Ragged, offsets_of, runs
+
+# The reference needs about 100 bytes of memory for each character that it works on.
+CHARACTERS_AT_ONCE = 1 << 18
+
+
+class Reference:
+    def __init__(self, tokenizer: Snapshot, longest_added_token: int) -> None:
+        self._tokenizer = tokenizer
+        self._cutter = Cutter(self._encode_uncut, longest_added_token)
+        self._lock = threading.Lock()
+
+    @cached_property
+    def _backend(self) -> Any:
+        from tokenizers import Tokenizer
+
+        backend = Tokenizer.from_str(self._tokenizer.config)
+        backend.encode_special_tokens = self._tokenizer.splits_special_tokens
+        return backend
+
+    def _encode_uncut(self, texts: Sequence[str]) -> Ragged:
+        try:
+            if self._tokenizer.python is None:
+                rows = [row.ids for row in self._backend.encode_batch_fast(texts, add_special_tokens=False)]
+            else:
+                with self._lock:
+                    call = self._tokenizer.python
+                    rows = [call(text, add_special_tokens=False, verbose=False)["input_ids"] for text in texts]
+            return Ragged.from_lists(rows)
+        except BaseException as error:
+            # A panic in Rust arrives as a BaseException that cannot be imported.
+            if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
+                raise
+            raise TokenizerError(
+                f"The tokenizer {shown(self._tokenizer.name)} itself fails on this text ({shown(error)}). "
+                "Clean the text, or use another tokenizer."
+            ) from error
+
+    def _encode_long(self, text: str) -> Ragged:
+        document = LongDocument(self._cutter, CHARACTERS_AT_ONCE // 2)
+        parts = [*document.add(text), document.rest(last=True)]
+        return Ragged.single(np.concatenate([self._encode_uncut([part.text])[0][part.skip :] for part in parts]))
+
+    def encode(self, texts: Sequence[str]) -> Ragged:
+        offsets = offsets_of([len(text) for text in texts])
+        parts = [
+            self._encode_long(texts[start])
+            if len(texts[start]) > CHARACTERS_AT_ONCE
+            else self._encode_uncut(texts[start:stop])
+            for start, stop in runs(offsets, CHARACTERS_AT_ONCE)
+        ]
+        return Ragged.concatenate(parts or [Ragged.from_lists([])])

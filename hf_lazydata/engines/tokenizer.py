@@ -1,0 +1,155 @@
+"""A snapshot of the user's tokenizer: what it does, and a key that changes whenever that does."""
+
+import inspect
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from hf_lazydata.chunks import Frame, Specials
+from hf_lazydata.errors import NotFoundError, OptionError, TokenizerError, shown
+from hf_lazydata.hashing import Hash, key_of
+
+# State of a Python tokenizer that says where it came from or how it was last used, not what it does.
+INCIDENTAL = {"_tokenizer", "cache", "deprecation_warnings", "init_inputs", "init_kwargs", "name_or_path"}
+INCIDENTAL |= {"_in_target_context_manager", "chat_template", "model_max_length", "padding_side"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class TokenizerOptions:
+    """
+    Attributes:
+        tokenizer: A Hub name, a folder or a tokenizer object.
+    """
+
+    tokenizer: Any = None
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Exactly one of `config` and `python` is set."""
+
+    name: str
+    key: str
+    specials: Specials
+    config: str | None  # tokenizer.json as loaded, with truncation and padding off
+    splits_special_tokens: bool
+    python: Any  # the tokenizer itself, when its Python code takes part in encoding
+
+
+def _load(tokenizer: Any, token: str | bool | None, trust_remote_code: bool) -> Any:
+    import tokenizers
+    import transformers
+
+    if isinstance(tokenizer, transformers.PreTrainedTokenizerBase):
+        return tokenizer
+    if isinstance(tokenizer, tokenizers.Tokenizer):
+        return transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer)
+    if not isinstance(tokenizer, str | os.PathLike):
+        given = "none was given" if tokenizer is None else f"not a {type(tokenizer).__name__}"
+        raise OptionError(f"tokenizer must be a Hub name, a folder or a transformers tokenizer; {given}.")
+    name = os.path.expanduser(tokenizer)
+    try:
+        loaded = transformers.AutoTokenizer.from_pretrained(name, token=token, trust_remote_code=trust_remote_code)
+    except (OSError, ValueError, ImportError) as error:
+        kind = NotFoundError if isinstance(error, OSError) else TokenizerError
+        reason = shown(" ".join(str(error).split()))
+        raise kind(f"Cannot load the tokenizer {name!r}. Check its name or folder. ({reason})") from error
+    # Given a model's folder without tokenizer files, transformers makes a tokenizer with an empty vocabulary.
+    if len(loaded) <= len(loaded.added_tokens_decoder) + 1:
+        raise TokenizerError(f"The tokenizer {name!r} has no vocabulary. Save one there with save_pretrained().")
+    return loaded
+
+
+@contextmanager
+def _settings_kept(backend: Any) -> Iterator[None]:
+    """A plain call switches truncation and padding off in the backend; put them back afterwards."""
+    truncation, padding = (backend.truncation, backend.padding) if backend else (None, None)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        if truncation:
+            backend.enable_truncation(**truncation)
+        if padding:
+            backend.enable_padding(**padding)
+
+
+def _ids(tokenizer: Any, text: str, *, framed: bool) -> tuple[int, ...]:
+    return tuple(tokenizer(text, add_special_tokens=framed, verbose=False)["input_ids"])
+
+
+def _own_frame(tokenizer: Any) -> Frame:
+    def probes() -> Iterator[str]:
+        yield "a 1 ."
+        yield from sorted(set(tokenizer.get_vocab()) - set(tokenizer.all_special_tokens))[:50]
+
+    for probe in probes():
+        # A vocabulary with no unknown token raises on what it lacks.
+        with suppress(Exception):
+            bare, full = _ids(tokenizer, probe, framed=False), _ids(tokenizer, probe, framed=True)
+            places = [at for at in range(len(full)) if full[at : at + len(bare)] == bare]
+            if bare and len(places) == 1:
+                return Frame(full[: places[0]], full[places[0] + len(bare) :])
+    raise TokenizerError(
+        f"Cannot tell which special tokens {type(tokenizer).__name__} adds. "
+        "Check that tokenizer('some text') works and adds ids only before and after the text."
+    )
+
+
+def _specials(tokenizer: Any) -> Specials:
+    own = _own_frame(tokenizer)
+    eos, sep = tokenizer.eos_token_id, tokenizer.sep_token_id
+    reuses_eos = False
+    if own.tail == (eos,):
+        bare, full = (_ids(tokenizer, tokenizer.eos_token, framed=framed) for framed in (False, True))
+        reuses_eos = full == own.head + bare
+    bert_like = sep in own.tail and tokenizer.cls_token_id in own.head + own.tail
+    return Specials(own, eos, sep, bert_like, tokenizer.truncation_side == "left", reuses_eos)
+
+
+def _python_key(tokenizer: Any) -> str:
+    """Covers the tokenizer's state and the code of its classes."""
+    from datasets.fingerprint import Hasher
+
+    code: list[object] = []
+    for cls in type(tokenizer).__mro__[:-1]:
+        # Hasher takes a class of a script or a notebook by value, and an imported one only by its name.
+        code.append(cls)
+        if cls.__module__ != "__main__":
+            with suppress(OSError, TypeError, KeyError):
+                code.append(inspect.getsource(sys.modules[cls.__module__]))
+    state = {name: value for name, value in vars(tokenizer).items() if name not in INCIDENTAL}
+    state = {name: value for name, value in state.items() if not name.endswith("_file")}
+    return str(Hasher.hash([code, state, tokenizer.get_vocab()]))
+
+
+def snapshot(tokenizer: Any, *, token: str | bool | None = None, trust_remote_code: bool = False) -> Snapshot:
+    if isinstance(tokenizer, Snapshot):
+        return tokenizer
+    import tokenizers
+    from transformers import PreTrainedTokenizerFast as Fast
+
+    tokenizer = _load(tokenizer, token, trust_remote_code)
+    cls = type(tokenizer)
+    backend = tokenizer.backend_tokenizer if isinstance(tokenizer, Fast) else None
+    config = None
+    with _settings_kept(backend):
+        specials = _specials(tokenizer)
+        if backend:
+            with suppress(Exception):  # a backend with a Python component does not serialize
+                config = backend.to_str()
+    plain = config is not None and cls.__call__ is Fast.__call__ and cls._encode_plus is Fast._encode_plus
+    splits = bool(tokenizer.split_special_tokens)
+    key = key_of(
+        config and Hash(config.encode()).hexdigest(),
+        None if plain else _python_key(tokenizer),
+        specials.stored,
+        splits,
+        tokenizers.__version__.split(".")[:2],
+    )
+    name = str(tokenizer.name_or_path) or cls.__name__
+    return Snapshot(name, key, specials, config if plain else None, splits, None if plain else tokenizer)

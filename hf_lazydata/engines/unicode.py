@@ -1,0 +1,58 @@
+"""Code points on which gigatoken, which knows a newer Unicode, differs from the reference.
+
+A sweep over every code point in the tests keeps these lists true.
+"""
+
+import numpy as np
+
+from hf_lazydata.ragged import Array, Ragged
+
+# Letters and digits that the reference's splitting pattern does not know yet.
+NEW_LETTERS = """
+    88F C5C CDC A7CE-A7CF A7D2 A7D4 A7F1 10940-10959 10EC5-10EC7 11DB0-11DDB 11DE0-11DE9 16EA0-16EB8 16EBB-16ED3
+    16FF2-16FF6 187F8-187FF 18D09-18D1E 18D80-18DF2 1E6C0-1E6DE 1E6E0-1E6E2 1E6E4-1E6E5 1E6E7-1E6ED 1E6F0-1E6F4
+    1E6FE-1E6FF 2B73A-2B73F 2CEA2-2CEAD 323B0-33479
+"""
+
+# Combining marks, and parts of compositions, that the reference's NFC does not know yet.
+NEW_IN_NFC = """
+    7FD 897-89F 8CA-8D3 9FE C3C D3B-D3C EBA 1715 1ABF-1ADD 1AE0-1AEB 1DF6-1DFA A82C 10D24-10D27 10D69-10D6D
+    10EAB-10EAC 10EFA-10EFB 10EFD-10EFF 10F46-10F50 10F82-10F85 11070 1133B 113CE-113D0 1145E 11839-1183A
+    1193D-1193E 11943 119E0 11A34 11A47 11A99 11D42 11D44-11D45 11D97 11F41-11F42 1612F 16FF0-16FF1 1E08F
+    1E130-1E136 1E2AE 1E2EC-1E2EF 1E4EC-1E4EF 1E5EE-1E5EF 1E6E3 1E6E6 1E6EE-1E6EF 1E6F5 105D2 105DA 113B8 113BB
+    113C2 113C5 113C7-113C9 11930 1611E-16129 16D67-16D68
+"""
+
+
+class CodePoints:
+    """A set of code points from U+0080 on, to be found in UTF-8 without decoding all of it."""
+
+    def __init__(self, ranges: str) -> None:
+        self._members = np.zeros(0x110000, bool)
+        for first, _, last in (item.partition("-") for item in ranges.split()):
+            self._members[int(first, 16) : int(last or first, 16) + 1] = True
+        # Whether a member starts with two given bytes: few characters of real text get past this.
+        encoded = [chr(point).encode() for point in np.flatnonzero(self._members)]
+        self._starts = np.zeros((256, 256), bool)
+        self._starts[[data[0] for data in encoded], [data[1] for data in encoded]] = True
+        self._leads = np.flatnonzero(self._starts.any(axis=1)).astype(np.uint8)
+
+    def rows_with_any(self, texts: Ragged) -> Array:
+        data = texts.values
+        found = [np.empty(0, np.int64)]
+        step = 1 << 17  # small enough for the comparisons to run in the processor's cache
+        for start in range(0, len(data), step):
+            block = data[start : start + step]
+            if len(leads := self._leads[self._leads <= block.max()]):
+                is_lead = block == leads[0]
+                for lead in leads[1:]:
+                    is_lead |= block == lead
+                found.append(np.flatnonzero(is_lead) + start)
+        at = np.concatenate(found)
+        at = at[self._starts[data[at], data[at + 1]]]
+        first = data[at].astype(np.int32)
+        length = 2 + (first >= 0xE0) + (first >= 0xF0)
+        points = first & (0x7F >> length)
+        for index in (1, 2, 3):
+            points = np.where(index < length, points << 6 | data.take(at + index, mode="clip") & 0x3F, points)
+        return texts.rows_at(at[self._members[points]])

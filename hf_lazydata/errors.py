@@ -1,0 +1,47 @@
+"""Our errors. Each derives from `LazyDataError` and from the built-in that fits."""
+
+
+class LazyDataError(Exception):
+    """The base of every error that hf_lazydata raises on purpose.
+
+    >>> try: lazy.tokenize("missing.txt", "openai-community/gpt2")
+    ... except lazy.LazyDataError as error: print(error)
+    """
+
+
+class OptionError(LazyDataError, ValueError):
+    """An option is unknown, or its value cannot work."""
+
+
+class NotFoundError(LazyDataError, FileNotFoundError):
+    """A file, store or tokenizer is not there."""
+
+
+class InputError(LazyDataError, ValueError):
+    """The input cannot be read as asked."""
+
+
+class ChangedInputError(LazyDataError, RuntimeError):
+    """A file changed while it was being read."""
+
+
+class TokenizerError(LazyDataError, ValueError):
+    """The tokenizer cannot be used, or failed on a text."""
+
+
+class StorageError(LazyDataError, OSError):
+    """Stored data is damaged, or cannot be written."""
+
+
+class FormatVersionError(LazyDataError, ValueError):
+    """Stored data was written by a newer release."""
+
+
+class WorkerError(LazyDataError, RuntimeError):
+    """A worker process died."""
+
+
+def shown(name: object) -> str:
+    """A user's file name or text, safe to print: control characters cannot reach the terminal."""
+    text = str(name)
+    return text if text.isprintable() else repr(text)

@@ -1,0 +1,29 @@
+"""The one hash behind keys and checksums: 128-bit XXH3, in hex."""
+
+from collections.abc import Iterator
+
+import msgspec
+import xxhash
+
+Hash = xxhash.xxh3_128
+
+
+def key_of(*parts: object) -> str:
+    """A key for JSON-like values and dataclasses."""
+    return Hash(msgspec.json.encode(parts, order="deterministic")).hexdigest()
+
+
+def read_range(path: str, start: int, stop: int, size: int = 1 << 19) -> Iterator[bytes]:
+    """The bytes of a range, in blocks that by default fit the processor's cache."""
+    with open(path, "rb", buffering=0) as file:
+        file.seek(start)
+        while start < stop and (block := file.read(min(size, stop - start))):
+            start += len(block)
+            yield block
+
+
+def digest_of(path: str, start: int = 0, stop: int = 2**63) -> str:
+    digest = Hash()
+    for block in read_range(path, start, stop):
+        digest.update(block)
+    return digest.hexdigest()

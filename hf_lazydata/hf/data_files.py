@@ -1,0 +1,37 @@
+"""`data_files` and `data_dir` as datasets understands them, without its slow look at each file's metadata."""
+
+import os
+from typing import Any
+
+from datasets.data_files import (
+    DataFilesDict,
+    DataFilesList,
+    EmptyDatasetError,
+    get_data_patterns,
+    sanitize_patterns,
+)
+
+from hf_lazydata.errors import NotFoundError, OptionError, shown
+from hf_lazydata.sources.files import find_files, matches
+
+
+def resolve(data_files: Any, data_dir: str | os.PathLike[str] | None) -> DataFilesDict:
+    """The files of each split. Without `data_files`, the names in `data_dir` tell the splits."""
+    base = os.path.abspath(os.path.expanduser(data_dir or ""))
+    if data_files is not None:
+        patterns = sanitize_patterns(os.fspath(data_files) if isinstance(data_files, os.PathLike) else data_files)
+        # A tuple in a dict arrives as a list of one tuple.
+        flat = {split: each[0] if each and isinstance(each[0], tuple) else each for split, each in patterns.items()}
+        splits = {split: find_files(each, base) for split, each in flat.items()}
+    elif data_dir is None:
+        raise OptionError("There is nothing to read. Pass data_files= or data_dir=.")
+    else:
+        try:
+            patterns = get_data_patterns(base)
+        except EmptyDatasetError:
+            raise NotFoundError(f"There are no data files in {shown(base)}. Check data_dir.") from None
+        splits = {
+            str(split): sorted({file for pattern in each for file in matches(pattern, base, folders=False)})
+            for split, each in patterns.items()
+        }
+    return DataFilesDict({split: DataFilesList(files, [()] * len(files)) for split, files in splits.items()})

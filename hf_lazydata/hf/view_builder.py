@@ -1,0 +1,131 @@
+"""The base of builders whose splits are made by our functions, which keep their own cache.
+
+The cache of `datasets` goes by paths, times and names rather than contents, so these builders pass it by.
+"""
+
+import abc
+import re
+from functools import cached_property
+from typing import Any, ClassVar
+
+import datasets
+import pyarrow as pa
+from datasets.arrow_reader import ReadInstruction
+from datasets.naming import _split_re
+from datasets.table import InMemoryTable, concat_tables
+
+from hf_lazydata.engines.tokenizer import Snapshot, snapshot
+from hf_lazydata.errors import NotFoundError, OptionError
+from hf_lazydata.hashing import key_of
+from hf_lazydata.hf.data_files import resolve
+from hf_lazydata.options import names, pick, refuse_unknown
+from hf_lazydata.shards.options import BuildOptions
+
+# Arguments that datasets passes to every builder.
+STOCK = ["dataset_name", "config_name", "hash", "base_path", "info", "token", "repo_id", "storage_options"]
+
+
+class ViewBuilder(datasets.DatasetBuilder):  # type: ignore[misc]
+    """A subclass lists the dataclasses of its options in `OPTIONS` and makes one split in `_make_split`.
+
+    >>> class Lines(lazy.ViewBuilder):
+    ...     def _make_split(self, files, **run):
+    ...         return lazy.lines(lazy.tokenize(files, "openai-community/gpt2", **run), 128)
+    """
+
+    OPTIONS: ClassVar[tuple[type[Any], ...]] = ()
+
+    def __init__(
+        self, cache_dir: str | None = None, data_files: Any = None, data_dir: str | None = None, **given: Any
+    ) -> None:
+        stock = {name: given.pop(name) for name in STOCK if name in given}
+        if given.pop("features", None) is not None:
+            raise OptionError("This builder's features are fixed. Call .cast(features) on the result instead.")
+        known = [*names(*self.OPTIONS), "max_shard_size", "piece_size"]
+        refuse_unknown(given, known, stock.get("dataset_name") or type(self).__name__)
+        self._given = {name: value for name, value in given.items() if value is not None} | {"cache_dir": cache_dir}
+        for cls in (*self.OPTIONS, BuildOptions):
+            pick(cls, self._given)
+        files = resolve(data_files, data_dir)
+        for split in files:
+            if split.lower() == "all" or not re.match(_split_re, split):
+                raise OptionError(f"{split!r} cannot name a split. Use letters, digits and _, and not 'all'.")
+        # With a URL for a cache, the base class makes no folder and no lock: a read-only cache has to open.
+        super().__init__(cache_dir="unused://", data_files=files, data_dir=data_dir, config_id="views", **stock)
+        self._cache_dir = self._output_dir = str(cache_dir or datasets.config.HF_DATASETS_CACHE)
+        self._splits: dict[str, datasets.Dataset] = {}
+
+    def options(self, *classes: type[Any]) -> dict[str, Any]:
+        """Those of the caller's options that are fields of `classes`."""
+        return {name: self._given[name] for name in names(*classes) if name in self._given}
+
+    @cached_property
+    def tokenizer(self) -> Snapshot:
+        """The caller's tokenizer, loaded once for all splits."""
+        return snapshot(self._given.get("tokenizer"), token=self.token)
+
+    @abc.abstractmethod
+    def _make_split(self, files: list[str], **run: Any) -> Any:
+        """The dataset of one split. `run` holds `streaming` and the fields of `BuildOptions`."""
+
+    def _info(self) -> datasets.DatasetInfo:
+        return datasets.DatasetInfo(description=type(self).__doc__ or "")
+
+    def _use_legacy_cache_dir_if_possible(self, dataset_module: object) -> None:
+        pass
+
+    def _split_generators(self, dl_manager: object) -> list[datasets.SplitGenerator]:
+        return [datasets.SplitGenerator(split, {"files": files}) for split, files in self.config.data_files.items()]
+
+    def _prepare_split(self, split_generator: datasets.SplitGenerator, **run: Any) -> None:
+        dataset = self._make_split(list(split_generator.gen_kwargs["files"]), streaming=False, **run)
+        self._splits[split_generator.name] = dataset
+        self.info.features = dataset.features
+        split_generator.split_info.num_examples = len(dataset)
+        # Counted from buffer sizes: `nbytes` would read from every batch.
+        split_generator.split_info.num_bytes = dataset.data.table.get_total_buffer_size()
+
+    def download_and_prepare(
+        self, output_dir: str | None = None, *, file_format: str = "arrow", **arguments: Any
+    ) -> None:
+        if output_dir is not None or file_format != "arrow":
+            raise OptionError("These rows live in the cache. To write them elsewhere, use save_to_disk or to_parquet.")
+        run = self.options(BuildOptions)
+        run |= {name: arguments[name] for name in names(BuildOptions) if arguments.get(name) is not None}
+        splits = datasets.SplitDict(dataset_name=self.dataset_name)
+        for generator in self._split_generators(None):
+            self._prepare_split(generator, **run)
+            splits.add(generator.split_info)
+        self.info.splits = splits
+        self.info.dataset_size = sum(split.num_bytes for split in splits.values())
+
+    def as_dataset(self, split: Any = None, in_memory: bool = False) -> Any:
+        if not self._splits:
+            raise NotFoundError("The dataset is not built yet. Call builder.download_and_prepare() first.")
+        self._output_dir = "."  # the base class wants a folder that exists
+        return super().as_dataset(split=split, in_memory=in_memory)
+
+    def _as_dataset(self, split: Any = "train", in_memory: bool = False) -> datasets.Dataset:
+        instruction = split if isinstance(split, ReadInstruction) else ReadInstruction.from_spec(split)
+        tables, identity = [], []
+        for part in instruction.to_absolute({name: len(dataset) for name, dataset in self._splits.items()}):
+            dataset = self._splits[part.splitname]
+            tables.append(dataset.data.slice(part.from_, max(part.to - part.from_, 0)))
+            identity.append((dataset._fingerprint, part.from_, part.to))
+        table = concat_tables(tables)
+        if in_memory:
+            table = InMemoryTable(pa.ipc.open_stream(_serialized(table.table)).read_all())
+        name = datasets.Split(str(split)) if re.match(_split_re, str(split)) else split
+        return datasets.Dataset(table, info=self.info, split=name, fingerprint=key_of(identity)[:16])
+
+    def _get_examples_iterable_for_split(self, split_generator: datasets.SplitGenerator) -> Any:
+        stream = self._make_split(list(split_generator.gen_kwargs["files"]), streaming=True)
+        self.info.features = stream.features
+        return stream._ex_iterable
+
+
+def _serialized(table: pa.Table) -> pa.Buffer:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return sink.getvalue()

@@ -1,0 +1,1 @@
+"""Stored documents to rows, with NumPy and Arrow only."""

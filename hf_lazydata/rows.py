@@ -1,0 +1,44 @@
+"""A store and a layout to a `Dataset`. Rows that cannot be a view of the store are written once, by one job."""
+
+from collections import Counter
+from typing import Any
+
+import datasets
+import pyarrow as pa
+
+from hf_lazydata.hashing import key_of
+from hf_lazydata.hf.settings import cache_for, progress_bar
+from hf_lazydata.hf.views import View, counted
+from hf_lazydata.packing.layout import Layout
+from hf_lazydata.shards.jobs import Job, Runner
+from hf_lazydata.shards.options import BuildOptions
+from hf_lazydata.shards.processes import Advance
+from hf_lazydata.shards.records import FORMAT_VERSION
+from hf_lazydata.shards.writer import ShardWriter
+from hf_lazydata.stores.cached import CachedStore
+from hf_lazydata.stores.tokens import TokenStore
+
+
+def _write_rows(view: View, writer: ShardWriter, advance: Advance) -> dict[str, Any]:
+    counts: Counter[str] = Counter()
+    for rows in counted(view.layout.rows(view.store.chunks(), counts), counts):
+        writer.write(pa.record_batch([rows.to_arrow()], names=["input_ids"]))
+        advance(len(rows.values))
+    return dict(counts)
+
+
+def make_dataset(store: TokenStore, layout: Layout, options: BuildOptions) -> datasets.Dataset:
+    view = View(store, layout)
+    if not layout.is_view:
+        kind = type(layout).__name__.lower()
+        key = key_of(FORMAT_VERSION, store.fingerprint, kind, layout, options.shard_bytes)
+        derived = CachedStore.build(
+            kind,
+            Runner(cache_for(options), options.shard_bytes, options.force),
+            _write_rows,
+            [Job(key, view, kind)],
+            lambda _: progress_bar(f"Writing {kind}", None, " tokens", delay=1),
+            lambda _: {"input": store.manifest.facts["input"]},
+        )
+        view = View(store, layout, derived)
+    return view.as_dataset()

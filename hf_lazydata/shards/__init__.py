@@ -1,0 +1,1 @@
+"""Jobs and what they store: the size-capped writer, receipts, the cache, locks and executors."""

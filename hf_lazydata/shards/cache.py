@@ -1,0 +1,122 @@
+"""The cache folder.
+
+jobs/<key>/      the shards and the receipt of one job; it appears whole, by one rename
+stores/<key>/    a manifest, which lists jobs in order
+work/            locks and unfinished jobs
+hashes/          remembered hashes of input files
+"""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from hf_lazydata.atomic import temporary_name, write_file, writing_to
+from hf_lazydata.errors import OptionError
+from hf_lazydata.shards import locks
+from hf_lazydata.shards.records import RECEIPT, Receipt, read_record
+from hf_lazydata.shards.writer import ShardWriter
+
+FOLDER = "hf_lazydata"
+LEASE = "lease"
+GATE = "gate"
+
+
+def put(path: Path, data: bytes) -> None:
+    """Write a small file, unless it says that already."""
+    with suppress(FileNotFoundError):
+        if path.read_bytes() == data:
+            return
+    write_file(path, data)
+
+
+@dataclass(frozen=True)
+class Cache:
+    root: Path
+
+    @classmethod
+    def inside(cls, cache_dir: str | os.PathLike[str]) -> "Cache":
+        if "://" in os.fspath(cache_dir):
+            raise OptionError("cache_dir must be a local folder, because shards are memory-mapped.")
+        return cls(Path(cache_dir).expanduser().absolute() / FOLDER)
+
+    def job(self, key: str) -> Path:
+        return self.root / "jobs" / key
+
+    def store(self, key: str) -> Path:
+        return self.root / "stores" / key
+
+    @property
+    def work(self) -> Path:
+        return self.root / "work"
+
+    @property
+    def hashes(self) -> Path:
+        return self.root / "hashes"
+
+    def is_whole(self, receipt: Receipt) -> bool:
+        """Whether each shard is there at its full size. A stream that is cut would read as fewer rows."""
+        folder = self.job(receipt.key)
+        try:
+            return all((folder / shard.name).stat().st_size == shard.bytes for shard in receipt.shards)
+        except FileNotFoundError:
+            return False
+
+    def finished(self, key: str) -> Receipt | None:
+        receipt = read_record(self.job(key) / RECEIPT, Receipt)
+        return receipt if receipt and receipt.key == key and self.is_whole(receipt) else None
+
+    def lock_job(self, key: str, *, wait: bool) -> locks.Lock | None:
+        with writing_to(self.root):
+            self.work.mkdir(parents=True, exist_ok=True)
+            return locks.acquire(self.work / f"{key}.lock", wait=wait)
+
+    def discard(self, key: str) -> None:
+        """Remove a job, whose lock the caller holds. Readers that have mapped its shards keep them."""
+        with suppress(FileNotFoundError):
+            shutil.rmtree(self.job(key).rename(temporary_name(self.work / key)))
+
+    def commit(self, key: str, max_shard_bytes: int, run: Callable[[ShardWriter], dict[str, Any]]) -> Receipt:
+        """Run a job, whose lock the caller holds, and store what it writes."""
+        folder = temporary_name(self.work / key)
+        writer = ShardWriter(folder, max_shard_bytes)
+        try:
+            with writing_to(self.root):
+                folder.mkdir()
+                facts = run(writer)
+                data = msgspec.json.encode(Receipt(key=key, shards=writer.finish(), facts=facts))
+                (folder / RECEIPT).write_bytes(data)
+                self.job(key).parent.mkdir(exist_ok=True)
+                self.discard(key)
+                folder.rename(self.job(key))
+            return msgspec.json.decode(data, type=Receipt)
+        finally:
+            writer.abandon()
+            shutil.rmtree(folder, ignore_errors=True)
+
+    @contextmanager
+    def gate(self, *, shared: bool) -> Iterator[None]:
+        """Pruning holds this alone, so that no store comes into use while it decides what to remove."""
+        lock = locks.acquire(self.root / GATE, shared=shared)
+        assert lock
+        with lock:
+            yield
+
+    def lease(self, key: str, jobs: Sequence[str] | None = None) -> locks.Lock | None:
+        """Keep a store and its jobs from being pruned. Given `jobs`, the store is registered if it is new."""
+        folder = self.store(key)
+        with writing_to(self.root):
+            self.root.mkdir(parents=True, exist_ok=True)
+            with self.gate(shared=True):
+                if jobs is not None:
+                    folder.mkdir(parents=True, exist_ok=True)
+                    put(folder / "jobs.json", msgspec.json.encode(jobs))
+                lease = locks.acquire(folder / LEASE, shared=True)
+        with suppress(OSError):
+            os.utime(folder / LEASE)  # the time of last use
+        return lease

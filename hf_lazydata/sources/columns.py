@@ -1,0 +1,38 @@
+"""A text column of Arrow data as documents."""
+
+import pyarrow as pa
+
+from hf_lazydata.sources.source import BadRecord, Source, find_column, no_column
+
+TEXT_TYPES = {pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view()}
+
+
+def text_field(source: Source, schema: pa.Schema) -> str:
+    """The name that the text column has in `schema`."""
+    wanted = source.options.text_column
+    try:
+        if (index := find_column(wanted, schema.names)) is None:
+            raise no_column(wanted, schema.names)
+        name, kind = schema.names[index], schema.types[index]
+        if (kind.value_type if pa.types.is_dictionary(kind) else kind) not in {*TEXT_TYPES, pa.null()}:
+            raise BadRecord(f"column {name!r} holds {kind}, not strings", "Name a column of text with text_column=")
+    except BadRecord as problem:
+        raise source.error(None, problem) from None
+    return str(name)
+
+
+def as_texts(source: Source, column: pa.Array, first_row: int) -> pa.Array:
+    """Arrow's readers do not check that strings are UTF-8, and the fast engines crash on those that are not."""
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary.cast(pa.large_binary()).take(column.indices)
+    data = column.cast(pa.large_binary())
+    try:
+        return data.cast(pa.large_string())
+    except pa.ArrowInvalid:
+        valid = []
+        for row, value in enumerate(data.to_pylist(), first_row):
+            try:
+                valid.append(None if value is None else value.decode())
+            except UnicodeDecodeError:
+                source.bad(row, BadRecord("a byte is not valid utf-8"))
+        return pa.array(valid, pa.large_string())

@@ -1,0 +1,95 @@
+"""Where a large file is divided into pieces.
+
+Each boundary is the first suitable place after a multiple of the piece size. It depends only on the bytes around it,
+so appending to a file leaves the earlier pieces as they were.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from hf_lazydata.hashing import read_range
+from hf_lazydata.sources.formats import Format
+from hf_lazydata.sources.options import ReadOptions
+
+WINDOW = 1 << 16
+LINE_END = rb"(?:\r\n|\r(?!\n)|\n)"
+
+# Given a text, finds a position where tokenizing may be cut and the context to carry over the cut.
+FindCut = Callable[[str], tuple[int, str] | None]
+
+
+def _read(path: str, start: int, size: int) -> bytes:
+    return b"".join(read_range(path, start, start + size))
+
+
+@dataclass(frozen=True)
+class AtSeparator:
+    """Divides after a separator."""
+
+    separator: str
+    any_line_end: bool
+
+    def after(self, path: str, position: int, size: int) -> tuple[int, str] | None:
+        literal = self.separator.encode()
+        pattern = (LINE_END if self.any_line_end else b"\n").join(map(re.escape, literal.split(b"\n")))
+        # Separators can overlap, as in three blank lines. None spans a byte that is foreign to them, so after such
+        # a byte the first match is one that reading from the file's start would find too.
+        foreign = re.compile(b"[^\r%b]" % re.escape(literal))
+        margin = 2 * len(literal) + 1
+        for start in range(position, size, WINDOW):
+            data = _read(path, start, WINDOW + margin)
+            match = (anchor := foreign.search(data)) and re.compile(pattern).search(data, anchor.end())
+            if match and match.end() < len(data):
+                return start + match.end(), ""
+        return None
+
+
+@dataclass(frozen=True)
+class InsideDocument:
+    """Divides a file that is one document, at a place where the tokenizer's ids stay the same."""
+
+    find_cut: FindCut
+
+    def after(self, path: str, position: int, size: int) -> tuple[int, str] | None:
+        data = _read(path, position, WINDOW)
+        # Character by character, `raw` maps back to bytes; `text` is what the reader would make of it.
+        raw = data.decode(errors="surrogateescape")
+        text = re.sub("\r\n?", "\n", raw)
+        if (found := self.find_cut(re.sub("[\udc80-\udcff]", "\ufffd", text))) is None:
+            return None
+        cut, context = found
+        for match in re.finditer("\r\n", raw):
+            if match.start() >= cut:
+                break
+            cut += 1
+        return position + len(raw[:cut].encode(errors="surrogateescape")), context
+
+
+Divider = AtSeparator | InsideDocument
+
+
+def divider_for(format: Format, options: ReadOptions, find_cut: FindCut) -> Divider | None:
+    """None for a file that can only be read from its start."""
+    if format.compression or options.encoding != "utf-8":
+        return None
+    if format.name == "jsonl":
+        return AtSeparator("\n", any_line_end=False)
+    if format.name != "text":
+        return None
+    if options.boundary:
+        return AtSeparator(options.boundary, any_line_end=True)
+    # A skipped document is dropped whole, so it has to lie in one piece.
+    return None if options.skips else InsideDocument(find_cut)
+
+
+def boundaries(path: str, size: int, piece_size: int, divider: Divider) -> Iterator[tuple[int, str]]:
+    """The offset at which each piece but the first starts, and its context."""
+    position = piece_size
+    while position < size:
+        if found := divider.after(path, position, size):
+            yield found
+            position = found[0]
+        elif isinstance(divider, AtSeparator):
+            return
+        position += piece_size - position % piece_size

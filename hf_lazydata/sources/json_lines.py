@@ -1,0 +1,98 @@
+"""JSON Lines: one record a line.
+
+Arrow parses a block of clean lines in one call, without the GIL. A block with anything else in it (a line past
+Arrow's 1 MB limit, a blank line, a null, a fault) is read line by line.
+"""
+
+import codecs
+import json
+from collections.abc import Iterator
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.json
+
+from hf_lazydata.sources import streams
+from hf_lazydata.sources.batches import Texts
+from hf_lazydata.sources.json_records import broken, long_text, text_of
+from hf_lazydata.sources.source import BadRecord, Source, cut_off
+
+# Below this, a call to Arrow costs more than it saves.
+ARROW_MIN_BYTES = 1 << 13
+
+
+def _parse_block(block: memoryview, lines: int, column: str) -> pa.Array | None:
+    # Arrow crashes on input that starts with `null`, and accepts any white space between records.
+    if len(block) < ARROW_MIN_BYTES or block[0] != ord("{"):
+        return None
+    try:
+        table = pyarrow.json.read_json(
+            pa.BufferReader(block),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1),
+            pyarrow.json.ParseOptions(pa.schema({column: pa.large_string()}), unexpected_field_behavior="ignore"),
+        )
+    except pa.ArrowException:
+        return None
+    texts = table.column(0)
+    return texts.chunk(0) if texts.num_chunks == 1 and len(texts) == lines and not texts.null_count else None
+
+
+def _parse_lines(source: Source, block: memoryview, first_line: int) -> Iterator[tuple[int, str | None]]:
+    for number, line in enumerate(bytes(block).split(b"\n"), first_line):
+        try:
+            try:
+                record = msgspec.json.decode(line)
+            except (ValueError, RecursionError):
+                # Python's parser takes the NaN that Python writes, and words its errors well.
+                text = line.decode(errors="hf_lazydata.mark").removeprefix("\ufeff")
+                if not text.strip():
+                    continue
+                try:
+                    record = json.loads(text)
+                except (ValueError, RecursionError) as error:
+                    raise source.invalid_text() if streams.BAD_BYTE in text else broken(error) from None
+            yield number, text_of(record, source.options.text_column)
+        except BadRecord as problem:
+            source.bad(number, problem)
+
+
+def _read_one(source: Source, record: bytearray, line: int) -> Iterator[Texts]:
+    is_long = len(record) > streams.BLOCK_BYTES
+    fragments = long_text(memoryview(record), source.options.text_column) if is_long else None
+    yield from fragments or source.records(_parse_lines(source, memoryview(record), line))
+
+
+def _utf8_blocks(source: Source) -> Iterator[bytes]:
+    if source.options.encoding != "utf-8":
+        return (text.encode(errors="surrogateescape") for text in source.texts(translate=False))
+    return source.blocks()
+
+
+def read(source: Source) -> Iterator[Texts]:
+    line = source.extent.first_line
+    pending = bytearray()  # a line that began in an earlier block
+    try:
+        for data in _utf8_blocks(source):
+            start, stop = 0, data.rfind(b"\n") + 1
+            view = memoryview(data)
+            if stop and pending:
+                start = data.find(b"\n") + 1
+                pending += view[:start]
+                yield from _read_one(source, pending, line)
+                pending, line = bytearray(), line + 1
+            elif line == 1 and not pending and data.startswith(codecs.BOM_UTF8):
+                start = len(codecs.BOM_UTF8)
+            if stop > start:
+                block = view[start:stop]
+                lines = int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+                texts = _parse_block(block, lines, source.options.text_column)
+                yield from source.records(_parse_lines(source, block, line)) if texts is None else [texts]
+                line += lines
+            pending += view[max(start, stop) :]
+            source.check_size(line, len(pending))
+    except EOFError:
+        source.bad(line, cut_off())
+        return
+    if pending:
+        yield from _read_one(source, pending, line)

@@ -1,0 +1,102 @@
+"""A piece is the input of one job: a range of a large file, or several small files."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from hf_lazydata.errors import ChangedInputError, InputError, shown
+from hf_lazydata.hashing import digest_of, key_of
+from hf_lazydata.sources.batches import Texts
+from hf_lazydata.sources.formats import READERS, Format
+from hf_lazydata.sources.identity import Extent, Stamp, unreadable
+from hf_lazydata.sources.options import ReadOptions
+from hf_lazydata.sources.source import Skipped, Source, Tally
+
+
+class Piece(Protocol):
+    @property
+    def size(self) -> int:
+        """The bytes that reading reports as progress."""
+
+    @property
+    def key(self) -> str:
+        """Covers the contents and the options that change how they read, but not where they are kept."""
+
+    def read(self, tally: Tally) -> Iterator[Texts]: ...
+
+    def confirm(self) -> None:
+        """Raise if the contents are no longer those that the key was made from."""
+
+    def locate(self, skipped: Skipped) -> tuple[str, int]:
+        """The file and the line of a skipped record."""
+
+
+class Span(NamedTuple):
+    path: str
+    format: Format
+    stamp: Stamp
+    extent: Extent
+
+    @classmethod
+    def unhashed(cls, path: str) -> "Span":
+        """A whole file, for reading that stores nothing."""
+        stamp = Stamp.of(path)
+        return cls(path, Format.of(path), stamp, Extent(0, stamp.size, ""))
+
+    @property
+    def size(self) -> int:
+        return self.extent.stop - self.extent.start
+
+
+@dataclass(frozen=True)
+class FilePiece:
+    spans: list[Span]
+    options: ReadOptions
+
+    def __str__(self) -> str:
+        first = self.spans[0]
+        if len(self.spans) > 1:
+            return f"{shown(first.path)} and {len(self.spans) - 1:,} more files"
+        return shown(first.path) + (f" from line {first.extent.first_line}" if first.extent.start else "")
+
+    @property
+    def size(self) -> int:
+        return sum(span.size for span in self.spans)
+
+    @property
+    def key(self) -> str:
+        options = self.options
+        contents = [
+            (
+                format,
+                options.boundary if format.name == "text" else options.text_column,
+                extent.digest,
+                extent.start == 0,
+                extent.context,
+                extent.open_end,
+            )
+            for _, format, _, extent in self.spans
+        ]
+        return key_of(contents, options.encoding, options.skips)
+
+    def read(self, tally: Tally) -> Iterator[Texts]:
+        for index, (path, format, _, extent) in enumerate(self.spans):
+            try:
+                yield from READERS[format.name](Source(path, extent, format.compression, self.options, tally, index))
+            except OSError as error:
+                raise unreadable(path, error) from error
+            except UnicodeError as error:
+                raise InputError(f"{shown(path)} is not {self.options.encoding} ({error}). Check encoding=.") from error
+
+    def confirm(self) -> None:
+        # The stamp shows a change that was undone again; the hash shows a write that was under way when it was taken.
+        for path, _, stamp, extent in self.spans:
+            if Stamp.of(path) != stamp or digest_of(path, extent.start, extent.stop) != extent.digest:
+                raise ChangedInputError(
+                    f"{shown(path)} changed while it was being read, so nothing of this reading was stored. "
+                    "Run again once the file is complete."
+                )
+
+    def locate(self, skipped: Skipped) -> tuple[str, int]:
+        span = self.spans[skipped.span]
+        return span.path, span.extent.first_line + skipped.lines_in

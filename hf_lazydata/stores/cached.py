@@ -1,0 +1,105 @@
+"""A store in the cache: the shards of its jobs, in order."""
+
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+import pyarrow as pa
+
+from hf_lazydata.atomic import writing_to
+from hf_lazydata.errors import NotFoundError, StorageError, shown
+from hf_lazydata.hashing import key_of
+from hf_lazydata.shards.cache import Cache, put
+from hf_lazydata.shards.jobs import Job, Runner, Task, Work
+from hf_lazydata.shards.locks import Lock
+from hf_lazydata.shards.processes import Advance
+from hf_lazydata.shards.records import MANIFEST, Manifest, Receipt, read_record
+from hf_lazydata.shards.writer import read_shard
+
+ANCHOR = "view.arrow"
+
+# One lease serves all of a process's handles on a store, so they do not use up its file descriptors.
+_leases: weakref.WeakValueDictionary[Path, Lock] = weakref.WeakValueDictionary()
+
+
+def _empty_stream() -> bytes:
+    sink = pa.BufferOutputStream()
+    pa.ipc.new_stream(sink, pa.schema([])).close()
+    return bytes(sink.getvalue())
+
+
+class CachedStore:
+    """It pickles as its path, and cannot be pruned while it is open."""
+
+    def __init__(self, path: Path, manifest: Manifest, lease: Lock | None, jobs_run: int = 0) -> None:
+        self.path, self.manifest, self.jobs_run = path, manifest, jobs_run
+        self.cache = Cache(path.parent.parent)
+        self._lease = _leases[path] = lease  # type: ignore[assignment]
+
+    @classmethod
+    def open(cls, path: Path) -> Self:
+        cache = Cache(path.parent.parent)
+        lease = (_leases.get(path) or cache.lease(path.name)) if path.is_dir() else None
+        if (manifest := read_record(path / MANIFEST, Manifest)) is None:
+            raise NotFoundError(f"There is no finished store at {shown(path)}. Build it again from its input.")
+        for receipt in manifest.jobs:
+            if not cache.is_whole(receipt):
+                raise StorageError(
+                    f"A shard in {shown(cache.job(receipt.key))} is missing or cut. Load the dataset again from its "
+                    "input, which rebuilds that job."
+                )
+        return cls(path, manifest, lease)
+
+    @classmethod
+    def build(
+        cls,
+        kind: str,
+        runner: Runner,
+        task: Task[Work],
+        jobs: Sequence[Job[Work]],
+        progress: Callable[[list[Job[Work]]], AbstractContextManager[Advance]],
+        describe: Callable[[list[Receipt]], dict[str, Any]],
+        variant: object = None,
+    ) -> Self:
+        """Run the jobs that are not finished, then write the manifest, with the facts that `describe` gives.
+
+        `variant` tells apart stores of the same jobs that are read differently.
+        """
+        keys = [job.key for job in jobs]
+        path = runner.cache.store(key_of(kind, keys, variant))
+        earlier = read_record(path / MANIFEST, Manifest)
+        lease = runner.cache.lease(path.name, keys)
+        receipts, ran = runner.run(task, jobs, progress)
+        manifest = Manifest(kind=kind, facts=describe(receipts), jobs=receipts)
+        # Facts such as file names may be new while the rows are not, and that must not stop a read-only cache.
+        optional = [StorageError] if earlier and earlier.jobs == receipts else []
+        with suppress(*optional), writing_to(runner.cache.root):
+            put(path / ANCHOR, _empty_stream())
+            put(path / MANIFEST, msgspec.json.encode(manifest))
+        held = _leases.get(path) if earlier else None
+        return cls(path, manifest, held or lease, ran)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self).open, (self.path,)
+
+    @property
+    def fingerprint(self) -> str:
+        """Follows the stored bytes."""
+        return key_of([shard.checksum for receipt in self.manifest.jobs for shard in receipt.shards])
+
+    @property
+    def shards(self) -> list[Path]:
+        """The Arrow files, in order."""
+        return [self.cache.job(job.key) / shard.name for job in self.manifest.jobs for shard in job.shards]
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        for path in self.shards:
+            try:
+                yield from read_shard(path)
+            except (pa.ArrowException, OSError) as error:
+                raise StorageError(
+                    f"Cannot read {shown(path)} ({shown(error)}). Run `hf-lazydata verify --repair`, then load again."
+                ) from error

@@ -1,0 +1,72 @@
+"""Where every document and token went."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from hf_lazydata.errors import shown
+
+
+class SkippedRecord(NamedTuple):
+    file: str
+    line: int
+    cause: str
+
+    def __str__(self) -> str:
+        return f"{shown(self.file)}:{self.line}: {shown(self.cause)}"
+
+
+def _reasons(dropped: dict[str, int]) -> str:
+    listed = ", ".join(f"{count:,} {reason.replace('_', ' ')}" for reason, count in dropped.items())
+    return f"{sum(dropped.values()):,} dropped" + (f" ({listed})" if listed else "")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """The accounts of a store or of a dataset made from one. They balance:
+
+        documents_read == documents_kept + sum(documents_dropped.values())
+        tokens_read + special_tokens_added == tokens_kept + sum(tokens_dropped.values())
+
+    >>> print(lazy.tokenize("corpus.jsonl", "openai-community/gpt2").report)
+    """
+
+    tokenizer: str
+    engine: str
+    why_slow: str | None  # why the engine is the reference, if it is
+    redone_by_reference: int  # texts that a fast engine was not trusted with
+    text_bytes: int
+    documents_read: int
+    documents_kept: int
+    documents_dropped: dict[str, int]
+    tokens_read: int
+    special_tokens_added: int
+    tokens_kept: int
+    tokens_dropped: dict[str, int] = field(default_factory=dict)
+    skipped: list[SkippedRecord] = field(default_factory=list)
+    rows: int | None = None
+    jobs: int = 0
+    jobs_run: int = 0  # by the call that opened the store; the others were in the cache
+
+    def __str__(self) -> str:
+        engine = self.engine + (f", because {shown(self.why_slow)}" if self.why_slow else "")
+        if self.redone_by_reference:
+            engine += f" ({self.redone_by_reference:,} texts by the reference)"
+        lines = [
+            ("tokenizer", shown(self.tokenizer)),
+            ("engine", engine),
+            ("text", f"{self.text_bytes:,} bytes"),
+            ("jobs", f"{self.jobs_run:,} run, {self.jobs - self.jobs_run:,} reused"),
+            (
+                "documents",
+                f"{self.documents_read:,} read = {self.documents_kept:,} kept + {_reasons(self.documents_dropped)}",
+            ),
+            (
+                "tokens",
+                f"{self.tokens_read:,} read + {self.special_tokens_added:,} special = "
+                f"{self.tokens_kept:,} kept + {_reasons(self.tokens_dropped)}",
+            ),
+            *([("rows", f"{self.rows:,}")] if self.rows is not None else []),
+            *(("skipped", str(record)) for record in self.skipped[:10]),
+            *([("skipped", f"and {len(self.skipped) - 10:,} more")] if len(self.skipped) > 10 else []),
+        ]
+        return "\n".join(f"{label:<10} {text}" for label, text in lines)

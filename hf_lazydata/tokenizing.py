@@ -1,0 +1,167 @@
+"""The tokenizing job, and its plan: input to pieces, pieces to jobs, jobs to a store."""
+
+import math
+import threading
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import datasets
+import msgspec
+
+from hf_lazydata.engines.encoding import Encoder
+from hf_lazydata.engines.tokenizer import Snapshot
+from hf_lazydata.errors import InputError, TokenizerError, shown
+from hf_lazydata.hashing import key_of
+from hf_lazydata.hf.settings import cache_for, progress_bar
+from hf_lazydata.shards.jobs import Job, Runner
+from hf_lazydata.shards.options import BuildOptions
+from hf_lazydata.shards.processes import Advance, start_method
+from hf_lazydata.shards.records import FORMAT_VERSION, Receipt
+from hf_lazydata.shards.writer import ShardWriter
+from hf_lazydata.sources.dataset import plan_dataset
+from hf_lazydata.sources.identity import HashMemo
+from hf_lazydata.sources.options import ReadOptions
+from hf_lazydata.sources.pieces import Piece
+from hf_lazydata.sources.planning import Planner
+from hf_lazydata.sources.source import Skipped, Tally
+from hf_lazydata.stores.report import Report, SkippedRecord
+from hf_lazydata.stores.tokens import TokenStore
+from hf_lazydata.threads import cores
+
+DROPPED = ("blank", "null", "no_tokens", "bad_record")
+# Reading a piece is sequential, and feeds about this many encoding threads.
+THREADS_PER_PROCESS = 4
+# A Python tokenizer runs on one thread, so its pieces are small enough to spread one file over processes.
+PYTHON_PIECE_BYTES = 8_000_000
+# Room in a shard for Arrow's schema and headers.
+SHARD_OVERHEAD = 800
+
+
+@dataclass
+class _Tokenize:
+    """The task. Each process makes its encoder when it first needs one."""
+
+    tokenizer: Snapshot
+    threads: int
+    _encoder: Encoder | None = None
+    _lock: Any = field(default_factory=threading.Lock)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.tokenizer, self.threads)
+
+    @property
+    def encoder(self) -> Encoder:
+        with self._lock:
+            self._encoder = self._encoder or Encoder(self.tokenizer, self.threads)
+            return self._encoder
+
+    def close(self) -> None:
+        if self._encoder:
+            self._encoder.close()
+            self._encoder = None
+
+    def find_cut(self, text: str) -> tuple[int, str] | None:
+        return self.encoder.engine.cutter.find(text)
+
+    def __call__(self, piece: Piece, writer: ShardWriter, advance: Advance) -> dict[str, Any]:
+        encoder, tally = self.encoder, Tally(advance)
+        engine = encoder.engine
+        counts: Counter[str] = Counter()
+        try:
+            for chunk in encoder.chunks(piece.read(tally), counts):
+                for part in chunk.limited((writer.max_bytes - SHARD_OVERHEAD) // engine.dtype.itemsize):
+                    writer.write(part.to_arrow())
+                counts["tokens"] += len(chunk.rows.values)
+                advance(0)  # lets a stopped build stop us between two reads
+        except TokenizerError as error:
+            raise TokenizerError(f"{piece}: {error}") from error
+        except InputError:
+            piece.confirm()  # a file that is being written explains a broken record best
+            raise
+        piece.confirm()
+        counts.update(bad_record=tally.bad, documents_read=tally.bad)
+        facts = {"engine": engine.name, "why_slow": engine.why_slow, "dtype": engine.dtype.name}
+        return {**facts, "counts": dict(+counts), "skipped": tally.skipped}
+
+
+def _processes(tokenizer: Snapshot, options: BuildOptions) -> int:
+    if options.num_proc:
+        return options.num_proc
+    # Spawning runs the user's script again, which we do only when asked to.
+    if start_method() != "fork":
+        return 1
+    return cores() if tokenizer.python else math.ceil(cores() / THREADS_PER_PROCESS)
+
+
+def no_documents(name: object, counts: Counter[str], skipped: Sequence[SkippedRecord] = ()) -> InputError:
+    dropped = ", ".join(f"{counts[reason]:,} {reason.replace('_', ' ')}" for reason in DROPPED if counts[reason])
+    first = f" The first bad record is {skipped[0]}." if skipped else ""
+    return InputError(f"There is no document with text in {name} ({dropped or 'it is empty'}).{first} Check the input.")
+
+
+def _report(tokenizer: Snapshot, pieces: Sequence[Piece], receipts: list[Receipt]) -> Report:
+    counts: Counter[str] = Counter()
+    skipped = []
+    for piece, receipt in zip(pieces, receipts, strict=True):
+        counts.update(receipt.facts["counts"])
+        for note in sorted(Skipped(*note) for note in receipt.facts["skipped"]):
+            file, line = piece.locate(note)
+            skipped.append(SkippedRecord(shown(file), line, note.cause))
+    if not counts["documents"]:
+        raise no_documents(pieces[0] if pieces else "the dataset", counts, skipped)
+    return Report(
+        tokenizer=shown(tokenizer.name),
+        engine=" and ".join(sorted({receipt.facts["engine"] for receipt in receipts})),
+        why_slow=next(filter(None, (receipt.facts["why_slow"] for receipt in receipts)), None),
+        redone_by_reference=counts["redone"],
+        text_bytes=counts["text_bytes"],
+        documents_read=counts["documents_read"],
+        documents_kept=counts["documents"],
+        documents_dropped={reason: counts[reason] for reason in DROPPED if counts[reason]},
+        tokens_read=counts["text_tokens"],
+        special_tokens_added=counts["tokens"] - counts["text_tokens"],
+        tokens_kept=counts["tokens"],
+        skipped=skipped,
+        jobs=len(receipts),
+    )
+
+
+def build_store(
+    data: list[str] | datasets.Dataset, tokenizer: Snapshot, reading: ReadOptions, options: BuildOptions
+) -> TokenStore:
+    cache = cache_for(options)
+    memo = HashMemo(cache.hashes, forget=options.force)
+    piece_bytes = min(options.piece_bytes, PYTHON_PIECE_BYTES) if tokenizer.python else options.piece_bytes
+    runner = Runner(cache, options.shard_bytes, options.force, _processes(tokenizer, options), min(cores(), 4))
+    task = _Tokenize(tokenizer, cores())
+
+    @contextmanager
+    def progress(left: list[Job[Piece]]) -> Iterator[Advance]:
+        if (processes := min(runner.processes, len(left))) > 1:
+            task.close()  # threads do not survive a fork
+            task.threads = math.ceil(cores() / processes)
+        with progress_bar("Tokenizing", sum(job.size for job in left), "B") as advance:
+            yield advance
+
+    def describe(receipts: list[Receipt]) -> dict[str, Any]:
+        facts = {"report": _report(tokenizer, pieces, receipts), "specials": tokenizer.specials}
+        facts |= {"dtype": receipts[0].facts["dtype"], "max_shard_size": options.shard_bytes}
+        return dict(msgspec.to_builtins({**facts, "input": str(pieces[0])}))
+
+    with closing(task):
+        pieces: Sequence[Piece]
+        if isinstance(data, datasets.Dataset):
+            pieces = plan_dataset(data, reading, piece_bytes)
+        else:
+            with progress_bar("Hashing", len(data), " files", delay=1) as advance:
+                pieces = Planner(reading, piece_bytes, memo, task.find_cut, tokenizer.key).plan(data, advance)
+        jobs: list[Job[Piece]] = [
+            Job(key_of(FORMAT_VERSION, piece.key, tokenizer.key, options.shard_bytes), piece, str(piece), piece.size)
+            for piece in pieces
+        ]
+        store = TokenStore.build("tokens", runner, task, jobs, progress, describe, tokenizer.specials)
+    memo.save()
+    return store
