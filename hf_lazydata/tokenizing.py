@@ -63,8 +63,8 @@ class _Tokenize:
             self._encoder.close()
             self._encoder = None
 
-    def find_cut(self, text: str) -> tuple[int, str] | None:
-        return self.encoder.engine.cutter.find(text)
+    def find_cut(self, data: bytes) -> tuple[int, str] | None:
+        return self.encoder.engine.cutter.find(data)
 
     def __call__(self, piece: Piece, writer: ShardWriter, advance: Advance) -> dict[str, Any]:
         encoder, tally = self.encoder, Tally(advance)

@@ -27,9 +27,8 @@ class Gigatoken:
     def encode(self, texts: pa.Array) -> tuple[Ragged, Array]:
         data = Ragged.from_binary(texts)
         layout = ak.contents.ListOffsetArray(ak.index.Index64(data.offsets), ak.contents.NumpyArray(data.values))
-        with self._instances.borrow(len(data.values)) as instance:
-            # Its own thread pool would hang in a forked process.
-            encoded = instance.encode_batch(ak.Array(layout), parallel=False).layout
+        # Its own thread pool would hang in a forked process.
+        encoded = self._instances.run(lambda engine: engine.encode_batch(ak.Array(layout), parallel=False)).layout
         ids = Ragged(encoded.content.data, encoded.offsets.data)
         doubtful = self._code_points.rows_with_any(data)
         if len(self._doubtful_ids):

@@ -6,12 +6,12 @@ them.
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import msgspec
 from tokenizers.pre_tokenizers import ByteLevel
 
-from hf_lazydata.engines.config import AddedToken, Config, Step, Unsupported, steps
+from hf_lazydata.engines.config import AddedToken, Config, Model, Step, Unsupported, steps
+from hf_lazydata.engines.patterns import PATTERNS
 from hf_lazydata.engines.unicode import NEW_IN_NFC, NEW_LETTERS
 
 SPACE_MARK = "\u2581"
@@ -39,10 +39,10 @@ def _kinds(components: list[Step]) -> str:
     return " + ".join(step["type"] for step in components) or "none"
 
 
-def _is_plain_split(step: Step) -> bool:
-    # gigatoken itself refuses a pattern that it does not know.
-    isolates = step["type"] == "Split" and step["behavior"] == "Isolated" and not step["invert"]
-    return isolates and "Regex" in step["pattern"]
+def _isolates(step: Step, *, alone: bool) -> bool:
+    # Each known pattern that stands alone matches all text, so removing what it does not match removes nothing.
+    same = [("Isolated", False), ("Removed", True)] if alone else [("Isolated", False)]
+    return step["type"] == "Split" and (step["behavior"], step["invert"]) in same
 
 
 def _byte_level_doubts(tokens: list[AddedToken], *, nfc: bool, prefix_space: bool) -> list[AddedToken]:
@@ -61,17 +61,19 @@ def _byte_level_doubts(tokens: list[AddedToken], *, nfc: bool, prefix_space: boo
     return doubts
 
 
-def _byte_level(config: Config) -> tuple[dict[str, Any], list[int], str]:
+def _byte_level(config: Config) -> tuple[Model, list[int], str]:
     normalizers, pre_tokenizers = steps(config.normalizer), steps(config.pre_tokenizer)
     _require(all(step["type"] == "NFC" for step in normalizers), f"the normalizer {_kinds(normalizers)}")
     described = f"these pre-tokenizer settings ({_kinds(pre_tokenizers)})"
     _require(pre_tokenizers and pre_tokenizers[-1]["type"] == "ByteLevel", described)
     *splits, last = pre_tokenizers
-    _require(all(map(_is_plain_split, splits)), described)
+    _require(all(_isolates(step, alone=len(splits) == 1) for step in splits), described)
+    patterns = tuple(step["pattern"].get("Regex") for step in splits)
+    _require(patterns in PATTERNS, "this splitting pattern")
     _require(not last["use_regex"] and not last["add_prefix_space"] if splits else last["use_regex"], described)
 
     # An entry outside the byte alphabet is never produced, but gigatoken would confuse it with one that is.
-    alphabet, vocab = set(ByteLevel.alphabet()), config.model["vocab"]
+    alphabet, vocab = set(ByteLevel.alphabet()), config.model.ids
     if not alphabet.issuperset("".join(vocab)):
         vocab = {entry: id for entry, id in vocab.items() if alphabet.issuperset(entry)}
     # gigatoken wants every byte. A missing one gets a spare id, which gives away the texts that hold it.
@@ -79,36 +81,37 @@ def _byte_level(config: Config) -> tuple[dict[str, Any], list[int], str]:
 
     # gigatoken ranks merges by the id that they make, if those ascend. That ties merges that make the same token.
     # Repeating the first merge changes nothing but breaks the ascent.
-    merges = config.model["merges"]
-    if len({left + right for left, right in merges}) < len(merges):
+    merges = config.model.merges
+    if len({merge.left + merge.right for merge in merges}) < len(merges):
         merges = [*merges, merges[0]]
 
     nfc = bool(normalizers)
     doubts = _byte_level_doubts(config.added_tokens, nfc=nfc, prefix_space=last["add_prefix_space"])
-    model = {**config.model, "vocab": vocab | spares, "merges": merges}
-    return model, [*spares.values(), *(token.id for token in doubts)], NEW_LETTERS + (NEW_IN_NFC if nfc else "")
+    model = msgspec.structs.replace(config.model, vocab=vocab | spares, merges=merges)
+    code_points = NEW_LETTERS + PATTERNS[patterns] + (NEW_IN_NFC if nfc else "")
+    return model, [*spares.values(), *(token.id for token in doubts)], code_points
 
 
-def _sentencepiece(config: Config) -> tuple[dict[str, Any], list[int], str]:
+def _sentencepiece(config: Config) -> tuple[Model, list[int], str]:
     normalizers, pre_tokenizers = steps(config.normalizer), steps(config.pre_tokenizer)
     _require(normalizers in ([], [MARK_SPACES], [PREPEND_MARK, MARK_SPACES]), f"the normalizer {_kinds(normalizers)}")
     allowed = pre_tokenizers in ([], [SPLIT_AT_SPACES]) if normalizers else _kinds(pre_tokenizers) == "Metaspace"
     _require(allowed, f"these pre-tokenizer settings ({_kinds(pre_tokenizers)})")
-    _require(not config.model["ignore_merges"], "ignore_merges in a SentencePiece BPE")
+    _require(not config.model.ignore_merges, "ignore_merges in a SentencePiece BPE")
 
-    vocab = config.model["vocab"]
+    vocab = config.model.ids
     byte_tokens = {f"<0x{byte:02X}>": byte for byte in range(256)}
     covered = (token in vocab or (byte < 0x80 and chr(byte) in vocab) for token, byte in byte_tokens.items())
     _require(all(covered) and SPACE_MARK in vocab, "a vocabulary that lacks some byte tokens")
-    merged = {part for merge in config.model["merges"] for part in (*merge, "".join(merge))}
+    merged = {part for merge in config.model.merges for part in (merge.left, merge.right, merge.left + merge.right)}
     _require(merged.isdisjoint(byte_tokens), "merges of byte tokens")
     return config.model, [token.id for token in config.added_tokens if token.normalized], ""
 
 
 def guard(config: Config) -> Guarded:
     for setting in ("dropout", "continuing_subword_prefix", "end_of_word_suffix"):
-        _require(not config.model[setting], setting)
-    model, doubtful_ids, code_points = (_sentencepiece if config.model["byte_fallback"] else _byte_level)(config)
+        _require(not getattr(config.model, setting), setting)
+    model, doubtful_ids, code_points = (_sentencepiece if config.model.byte_fallback else _byte_level)(config)
     doubtful_ids += [token.id for token in config.added_tokens if token.single_word or token.lstrip or token.rstrip]
     if len(pre_tokenizers := steps(config.pre_tokenizer)) == 1:
         config = msgspec.structs.replace(config, pre_tokenizer=pre_tokenizers[0])

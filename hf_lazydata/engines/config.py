@@ -20,11 +20,34 @@ class AddedToken(msgspec.Struct):
     special: bool
 
 
+class Merge(msgspec.Struct, array_like=True, gc=False):
+    """Not a list or tuple: making 100,000 of those sets off full garbage collections."""
+
+    left: str
+    right: str
+
+
+class Model(msgspec.Struct):
+    type: str
+    vocab: dict[str, int] | list[msgspec.Raw]
+    merges: list[Merge] = []
+    dropout: float | None = None
+    continuing_subword_prefix: str | None = None
+    end_of_word_suffix: str | None = None
+    byte_fallback: bool = False
+    ignore_merges: bool = False
+
+    @property
+    def ids(self) -> dict[str, int]:
+        """The vocabulary of any model but Unigram, whose ids are positions in a list."""
+        return self.vocab if isinstance(self.vocab, dict) else {}
+
+
 class Config(msgspec.Struct):
     added_tokens: list[AddedToken]
     normalizer: Step | None
     pre_tokenizer: Step | None
-    model: dict[str, Any]
+    model: Model
 
     @classmethod
     def parse(cls, text: str) -> "Config":
@@ -32,16 +55,16 @@ class Config(msgspec.Struct):
 
     @property
     def largest_id(self) -> int:
-        vocab = self.model["vocab"]
-        largest = max(vocab.values(), default=0) if isinstance(vocab, dict) else len(vocab) - 1
-        return int(max([largest, *(token.id for token in self.added_tokens)]))
+        largest = max(self.model.ids.values(), default=len(self.model.vocab) - 1)
+        return max([largest, *(token.id for token in self.added_tokens)])
 
 
 def steps(component: Step | None) -> list[Step]:
     """A normalizer or pre-tokenizer as a flat list."""
     if component is None or component["type"] != "Sequence":
         return [component] if component else []
-    return [step for inner in component.get("normalizers", component.get("pretokenizers", [])) for step in steps(inner)]
+    members = component["normalizers" if "normalizers" in component else "pretokenizers"]
+    return [step for member in members for step in steps(member)]
 
 
 class Unsupported(Exception):

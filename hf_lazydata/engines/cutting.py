@@ -11,16 +11,19 @@ from typing import NamedTuple
 
 from hf_lazydata.errors import TokenizerError
 from hf_lazydata.ragged import Ragged
+from hf_lazydata.utf8 import Bytes, character_start
 
 CANDIDATE = re.compile(r"[^\W_](?= [^\W_]|\r?\n|[。，、！？])")
+INVALID = re.compile("[\udc80-\udcff]")
 CONTEXT = 64
-# Cuts that are refused this often in a row are tried more and more rarely.
-PATIENCE = 16
-MAX_UNCUT_CHARACTERS = 100_000_000
+# Cuts tried in one stretch of text. Where all are refused, the stretches searched lie further and further apart.
+TRIES = 24
+MAX_UNCUT_BYTES = 100_000_000
+SEARCH_BYTES = 1 << 13
 
 
 class Part(NamedTuple):
-    text: str
+    data: bytearray
     skip: int  # ids at the start that belong to the context
     first: bool
     last: bool
@@ -30,6 +33,7 @@ class Cutter:
     def __init__(self, encode: Callable[[Sequence[str]], Ragged], longest_added_token: int) -> None:
         self._encode = encode
         self.width = CONTEXT + longest_added_token
+        self.reach = 16 * self.width + 4  # the most bytes to either side of a cut that decide on it
 
     def context_length(self, context: str) -> int:
         return len(self._encode([context])[0]) if context else 0
@@ -43,42 +47,48 @@ class Cutter:
             len(ids[row]) and ids[row + 1][: len(ids[row])].tolist() == ids[row].tolist() for row in (0, 2)
         )
 
-    def find(self, text: str, start: int = 0) -> tuple[int, str] | None:
-        """The first good cut from `start` on, and its context."""
-        at, refused = max(start, 4 * self.width), 0
-        while (match := CANDIDATE.search(text, at)) and (at := match.end()) <= len(text) - 2 * self.width:
-            if self._holds(text, at):
-                return at, text[at - self.width : at]
-            refused += 1
-            at += 2 ** (refused // PATIENCE) - 1
+    def find(self, data: Bytes, start: int = 0) -> tuple[int, str] | None:
+        """The offset of a good cut in UTF-8 text, soon after `start`, and its context."""
+        refused = 0
+        while start < len(data):
+            base = character_start(data, max(start - self.reach, 0))
+            text = bytes(data[base : start + SEARCH_BYTES + self.reach]).decode(errors="surrogateescape")
+            at = max(len(bytes(data[base:start]).decode(errors="ignore")), 4 * self.width)
+            for attempt in range(TRIES):
+                if not (match := CANDIDATE.search(text, at + attempt**2, len(text) - 2 * self.width)):
+                    break
+                at = match.end()
+                around = text[at - 4 * self.width : at + 2 * self.width]
+                if not INVALID.search(around) and self._holds(text, at):
+                    return base + len(text[:at].encode(errors="surrogateescape")), text[at - self.width : at]
+                refused += 1
+            start += SEARCH_BYTES << min(refused // TRIES, 7)
         return None
 
 
 class LongDocument:
-    """Takes one document's text a stretch at a time, and gives it back in parts of about `size` characters."""
+    """Takes one document's text a stretch at a time, and gives it back in parts of at least `size` bytes."""
 
     def __init__(self, cutter: Cutter, size: int, context: str = "") -> None:
         self._cutter, self._size = cutter, size
-        self._text = context
+        self._data = bytearray(context.encode())
         self._skip = cutter.context_length(context)
         self._first = not context
-        self._searched = size
+        self._searched = 0
 
-    def add(self, text: str) -> Iterator[Part]:
-        self._text += text
-        start = 0
-        while found := self._cutter.find(self._text, max(self._searched, start + self._size)):
+    def add(self, data: Bytes) -> Iterator[Part]:
+        self._data += data
+        while found := self._cutter.find(self._data, max(self._searched, self._size)):
             cut, context = found
-            yield Part(self._text[start:cut], self._skip, self._first, last=False)
-            start, self._skip, self._first = cut - len(context), self._cutter.context_length(context), False
-            self._searched = cut
-        self._text = self._text[start:]
-        self._searched = len(self._text) - 2 * self._cutter.width - 1
-        if len(self._text) > MAX_UNCUT_CHARACTERS:
+            yield Part(self._data[:cut], self._skip, self._first, last=False)
+            del self._data[: cut - len(context.encode())]
+            self._skip, self._first, self._searched = self._cutter.context_length(context), False, 0
+        self._searched = len(self._data) - self._cutter.reach
+        if len(self._data) > MAX_UNCUT_BYTES:
             raise TokenizerError(
-                f"A document runs for more than {MAX_UNCUT_CHARACTERS:,} characters with no word end at which it can "
-                f"be cut (from {self._text[:40]!r}). Part it into documents with sample_by= or separator=."
+                f"A document runs for more than {MAX_UNCUT_BYTES:,} bytes with no word end at which it can be cut. "
+                "Part it into documents with sample_by= or separator=."
             )
 
     def rest(self, *, last: bool) -> Part:
-        return Part(self._text, self._skip, self._first, last)
+        return Part(self._data, self._skip, self._first, last)

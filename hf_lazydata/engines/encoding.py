@@ -16,6 +16,7 @@ from hf_lazydata.engines.tokenizer import Snapshot
 from hf_lazydata.ragged import Ragged
 from hf_lazydata.sources.batches import Fragment, Texts, rebatch
 from hf_lazydata.threads import ordered_map
+from hf_lazydata.utf8 import one_row
 
 
 class _Batch(NamedTuple):
@@ -26,7 +27,7 @@ class _Batch(NamedTuple):
 
     @classmethod
     def of(cls, part: Part) -> "_Batch":
-        return cls(pa.array([part.text], pa.large_string()), part.skip, part.first, part.last)
+        return cls(one_row(part.data, pa.large_string()), part.skip, part.first, part.last)
 
 
 class Encoder:
@@ -48,9 +49,9 @@ class Encoder:
                 counts["text_bytes"] += len(Ragged.from_binary(item).values)
                 yield _Batch(item)
                 continue
-            counts["text_bytes"] += len(item.text) if item.text.isascii() else len(item.text.encode())
-            document = document or LongDocument(self.engine.cutter, self.engine.batch_bytes // 2, item.context)
-            yield from map(_Batch.of, document.add(item.text))
+            counts["text_bytes"] += len(item.data)
+            document = document or LongDocument(self.engine.cutter, self.engine.batch_bytes * 3 // 4, item.context)
+            yield from map(_Batch.of, document.add(item.data))
             if item.last:
                 yield _Batch.of(document.rest(last=True))
                 document = None

@@ -37,13 +37,13 @@ def _fast_engine(tokenizer: Snapshot, config: Config | None, threads: int) -> Fa
         raise Unsupported(f"{type(tokenizer.python).__name__} tokenizes in Python")
     if tokenizer.splits_special_tokens:
         raise Unsupported("no fast engine knows split_special_tokens")
-    if config.model["type"] == "BPE":
+    if config.model.type == "BPE":
         from hf_lazydata.engines.bpe import Gigatoken
 
         return Gigatoken(config, threads)
-    if config.model["type"] == "WordPiece":
+    if config.model.type == "WordPiece":
         return Nanotoken(tokenizer.config, threads)
-    raise Unsupported(f"there is no fast engine for {config.model['type']} models")
+    raise Unsupported(f"there is no fast engine for {config.model.type} models")
 
 
 class Engine:

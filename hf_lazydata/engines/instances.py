@@ -1,40 +1,45 @@
 """Instances of a fast engine, one for each thread at work, in bounded memory.
 
 An instance caches every word that it meets and never forgets one. It does not tell how large that cache is, so the
-process's memory is watched instead, and an instance is made anew once that has grown past the budget.
+process's memory is watched instead, and instances are made anew once that has grown past the budget.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Generic, TypeVar
 
 import psutil
 
 Instance = TypeVar("Instance")
+Result = TypeVar("Result")
 
-BUDGET_PER_THREAD = 200_000_000
-# An instance lives for at least this much text, so memory that others took cannot slow it to a crawl.
-MIN_TEXT_BYTES = 12_000_000
-
-
-def _private_memory() -> int:
-    memory = psutil.Process().memory_info()
-    return int(memory.rss - getattr(memory, "shared", 0))
+BUDGET_PER_THREAD = 215_000_000
+# What new instances may take in any case, so that memory which others hold cannot have them renewed all the time.
+LEAST_ROOM = 40_000_000
 
 
 class Instances(Generic[Instance]):
     def __init__(self, make: Callable[[], Instance], threads: int) -> None:
         self._make = make
-        self._idle = [(make(), 0)]
-        self._limit = _private_memory() + BUDGET_PER_THREAD * max(threads, 2)
+        self._process = psutil.Process()
+        self._budget = self._limit = self._memory() + BUDGET_PER_THREAD * max(threads, 2)
+        self._idle = [make()]
 
-    @contextmanager
-    def borrow(self, text_bytes: int) -> Iterator[Instance]:
+    def _memory(self) -> int:
+        memory = self._process.memory_info()
+        return int(memory.rss - getattr(memory, "shared", 0))
+
+    def _take(self) -> Instance:
         try:
-            instance, seen = self._idle.pop()
+            return self._idle.pop()
         except IndexError:
-            instance, seen = self._make(), 0
-        yield instance
-        seen += text_bytes
-        if seen < MIN_TEXT_BYTES or _private_memory() < self._limit:
-            self._idle.append((instance, seen))
+            return self._make()
+
+    def run(self, use: Callable[[Instance], Result]) -> Result:
+        instance = self._take()
+        result = use(instance)
+        if self._memory() <= self._limit:
+            self._idle.append(instance)
+        else:
+            del instance
+            self._limit = max(self._budget, self._memory() + LEAST_ROOM)
+        return result

@@ -50,8 +50,9 @@ class Reference:
 
     def _encode_long(self, text: str) -> Ragged:
         document = LongDocument(self._cutter, CHARACTERS_AT_ONCE // 2)
-        parts = [*document.add(text), document.rest(last=True)]
-        return Ragged.single(np.concatenate([self._encode_uncut([part.text])[0][part.skip :] for part in parts]))
+        parts = [*document.add(text.encode()), document.rest(last=True)]
+        ids = [self._encode_uncut([part.data.decode()])[0][part.skip :] for part in parts]
+        return Ragged.single(np.concatenate(ids))
 
     def encode(self, texts: Sequence[str]) -> Ragged:
         offsets = offsets_of([len(text) for text in texts])

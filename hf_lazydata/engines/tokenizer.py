@@ -92,6 +92,8 @@ def _own_frame(tokenizer: Any) -> Frame:
         with suppress(Exception):
             bare, full = _ids(tokenizer, probe, framed=False), _ids(tokenizer, probe, framed=True)
             places = [at for at in range(len(full)) if full[at : at + len(bare)] == bare]
+            if full == bare:
+                return Frame()
             if bare and len(places) == 1:
                 return Frame(full[: places[0]], full[places[0] + len(bare) :])
     raise TokenizerError(

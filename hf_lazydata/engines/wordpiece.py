@@ -23,6 +23,5 @@ class Nanotoken:
 
     def encode(self, texts: pa.Array) -> tuple[Ragged, Array]:
         documents = texts.cast(pa.large_binary()).to_numpy(zero_copy_only=False).tolist()
-        with self._instances.borrow(texts.nbytes) as instance:
-            ids = Ragged(*instance.encode_batch(documents, add_special_tokens=False, parallel=False))
-        return ids, np.empty(0, np.int64)
+        ids = self._instances.run(lambda each: each.encode_batch(documents, add_special_tokens=False, parallel=False))
+        return Ragged(*ids), np.empty(0, np.int64)

@@ -11,6 +11,7 @@ from hf_lazydata.hashing import Hash
 from hf_lazydata.shards.records import Shard
 
 END_MARK_BYTES = 8
+WRITE_BACK_BYTES = 16 << 20
 
 
 class _File:
@@ -20,7 +21,7 @@ class _File:
         self.path = path
         self.file = path.open("wb")
         self.digest = Hash()
-        self.size = 0
+        self.size = self._sent = 0
 
     @property
     def closed(self) -> bool:
@@ -29,6 +30,10 @@ class _File:
     def write(self, data: Any) -> None:
         self.digest.update(data)
         self.size += self.file.write(data)
+        if self.size - self._sent >= WRITE_BACK_BYTES and hasattr(os, "posix_fadvise"):
+            # On pages just written this starts the write-back and evicts nothing, so the final fsync is short.
+            os.posix_fadvise(self.file.fileno(), self._sent, self.size - self._sent, os.POSIX_FADV_DONTNEED)
+            self._sent = self.size
 
 
 class ShardWriter:

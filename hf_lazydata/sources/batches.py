@@ -1,18 +1,19 @@
 """What readers yield, and how it is evened out into batches."""
 
-import codecs
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 import pyarrow as pa
 
 from hf_lazydata.ragged import Ragged, runs
+from hf_lazydata.utf8 import Bytes, character_start
 
 
 class Fragment(NamedTuple):
-    """A stretch of a long document, cut anywhere. `context` is given when another piece holds what came before."""
+    """A stretch of a long document, as valid UTF-8. `context` is given when another piece holds what came before."""
 
-    text: str
+    data: Bytes
     last: bool = False
     context: str = ""
 
@@ -22,9 +23,9 @@ Texts: TypeAlias = pa.Array | Fragment
 
 
 def _fragments(document: memoryview, size: int) -> Iterator[Fragment]:
-    decoder = codecs.getincrementaldecoder("utf-8")()
-    for start in range(0, len(document), size):
-        yield Fragment(decoder.decode(document[start : start + size]), last=start + size >= len(document))
+    cuts = [character_start(document, at) for at in range(0, len(document), size)]
+    for start, stop in pairwise([*cuts, len(document)]):
+        yield Fragment(document[start:stop], last=stop == len(document))
 
 
 def rebatch(items: Iterable[Texts], size: int) -> Iterator[Texts]:

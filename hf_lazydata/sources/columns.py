@@ -22,17 +22,7 @@ def text_field(source: Source, schema: pa.Schema) -> str:
 
 
 def as_texts(source: Source, column: pa.Array, first_row: int) -> pa.Array:
-    """Arrow's readers do not check that strings are UTF-8, and the fast engines crash on those that are not."""
+    """Arrow's readers do not check that strings are UTF-8."""
     if pa.types.is_dictionary(column.type):
         column = column.dictionary.cast(pa.large_binary()).take(column.indices)
-    data = column.cast(pa.large_binary())
-    try:
-        return data.cast(pa.large_string())
-    except pa.ArrowInvalid:
-        valid = []
-        for row, value in enumerate(data.to_pylist(), first_row):
-            try:
-                valid.append(None if value is None else value.decode())
-            except UnicodeDecodeError:
-                source.bad(row, BadRecord("a byte is not valid utf-8"))
-        return pa.array(valid, pa.large_string())
+    return source.validated(column.cast(pa.large_binary()), lambda row, _: first_row + row)

@@ -11,12 +11,13 @@ from dataclasses import dataclass
 from hf_lazydata.hashing import read_range
 from hf_lazydata.sources.formats import Format
 from hf_lazydata.sources.options import ReadOptions
+from hf_lazydata.sources.streams import with_lf
 
 WINDOW = 1 << 16
 LINE_END = rb"(?:\r\n|\r(?!\n)|\n)"
 
 # Given a text, finds a position where tokenizing may be cut and the context to carry over the cut.
-FindCut = Callable[[str], tuple[int, str] | None]
+FindCut = Callable[[bytes], tuple[int, str] | None]
 
 
 def _read(path: str, start: int, size: int) -> bytes:
@@ -53,17 +54,14 @@ class InsideDocument:
 
     def after(self, path: str, position: int, size: int) -> tuple[int, str] | None:
         data = _read(path, position, WINDOW)
-        # Character by character, `raw` maps back to bytes; `text` is what the reader would make of it.
-        raw = data.decode(errors="surrogateescape")
-        text = re.sub("\r\n?", "\n", raw)
-        if (found := self.find_cut(re.sub("[\udc80-\udcff]", "\ufffd", text))) is None:
+        if (found := self.find_cut(b"".join(with_lf(iter([data]))))) is None:
             return None
         cut, context = found
-        for match in re.finditer("\r\n", raw):
+        for match in re.finditer(b"\r\n", data):  # each was one byte to `find_cut`
             if match.start() >= cut:
                 break
             cut += 1
-        return position + len(raw[:cut].encode(errors="surrogateescape")), context
+        return position + cut, context
 
 
 Divider = AtSeparator | InsideDocument

@@ -4,12 +4,10 @@ Arrow parses a block of clean lines in one call, without the GIL. A block with a
 Arrow's 1 MB limit, a blank line, a null, a fault) is read line by line.
 """
 
-import codecs
 import json
 from collections.abc import Iterator
 
 import msgspec
-import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
@@ -17,6 +15,7 @@ from hf_lazydata.sources import streams
 from hf_lazydata.sources.batches import Texts
 from hf_lazydata.sources.json_records import broken, long_text, text_of
 from hf_lazydata.sources.source import BadRecord, Source, cut_off
+from hf_lazydata.utf8 import count_lines
 
 # Below this, a call to Arrow costs more than it saves.
 ARROW_MIN_BYTES = 1 << 13
@@ -63,17 +62,11 @@ def _read_one(source: Source, record: bytearray, line: int) -> Iterator[Texts]:
     yield from fragments or source.records(_parse_lines(source, memoryview(record), line))
 
 
-def _utf8_blocks(source: Source) -> Iterator[bytes]:
-    if source.options.encoding != "utf-8":
-        return (text.encode(errors="surrogateescape") for text in source.texts(translate=False))
-    return source.blocks()
-
-
 def read(source: Source) -> Iterator[Texts]:
     line = source.extent.first_line
     pending = bytearray()  # a line that began in an earlier block
     try:
-        for data in _utf8_blocks(source):
+        for data in source.utf8_blocks():
             start, stop = 0, data.rfind(b"\n") + 1
             view = memoryview(data)
             if stop and pending:
@@ -81,15 +74,13 @@ def read(source: Source) -> Iterator[Texts]:
                 pending += view[:start]
                 yield from _read_one(source, pending, line)
                 pending, line = bytearray(), line + 1
-            elif line == 1 and not pending and data.startswith(codecs.BOM_UTF8):
-                start = len(codecs.BOM_UTF8)
             if stop > start:
                 block = view[start:stop]
-                lines = int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+                lines = count_lines(block)
                 texts = _parse_block(block, lines, source.options.text_column)
                 yield from source.records(_parse_lines(source, block, line)) if texts is None else [texts]
                 line += lines
-            pending += view[max(start, stop) :]
+            pending += view[stop:]
             source.check_size(line, len(pending))
     except EOFError:
         source.bad(line, cut_off())

@@ -42,7 +42,7 @@ def _unescaped(string: memoryview) -> Iterator[Fragment]:
     while start < end:
         match = STRING_CUT.search(string, start + streams.BLOCK_BYTES, end)
         stop = match.start() if match else end
-        yield Fragment(msgspec.json.decode(b"".join([b'"', string[start:stop], b'"'])), last=stop == end)
+        yield Fragment(msgspec.json.decode(b"".join([b'"', string[start:stop], b'"'])).encode(), last=stop == end)
         start = stop
 
 
@@ -51,7 +51,7 @@ def long_text(record: memoryview, column: str) -> Iterator[Fragment] | None:
     try:
         string = memoryview(msgspec.json.decode(record, type=dict[str, msgspec.Raw])[column])
         # A first pass finds any fault before a fragment is passed on.
-        if string[0] == ord('"') and sum(len(part.text) for part in _unescaped(string)):
+        if string[0] == ord('"') and [part.last for part in _unescaped(string)]:
             return _unescaped(string)
     except (ValueError, KeyError, RecursionError):
         pass

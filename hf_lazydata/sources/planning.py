@@ -14,6 +14,7 @@ from hf_lazydata.sources.identity import Extent, HashMemo, Stamp, unreadable
 from hf_lazydata.sources.options import ReadOptions
 from hf_lazydata.sources.pieces import FilePiece, Span
 from hf_lazydata.threads import cores
+from hf_lazydata.utf8 import count_lines
 
 # Files from this size on get jobs of their own, unless there are too many of them: each job makes a shard, and a
 # process can map only about 65,000 files.
@@ -29,7 +30,7 @@ def _scan(path: str, start: int, stop: int, lines: str | None) -> tuple[str, int
         for block in read_range(path, start, stop):
             digest.update(block)
             if lines:
-                count += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+                count += count_lines(block)
             if lines == "text":
                 count -= after_cr and block.startswith(b"\n")
                 if b"\r" in block:

@@ -74,9 +74,12 @@ class Source:
             return streams.decompressed_blocks(self.path, self.compression, self.tally.advance)
         return streams.plain_blocks(self.path, self.extent.start, self.extent.stop, self.tally.advance)
 
-    def texts(self, *, translate: bool) -> Iterator[str]:
-        at_start = self.extent.start == 0
-        return streams.decoded(self.blocks(), self.options.encoding, drop_bom=at_start, translate=translate)
+    def utf8_blocks(self) -> Iterator[bytes]:
+        """The text as UTF-8 without a BOM. It is not checked: a byte that was invalid in the file is invalid here."""
+        blocks = self.blocks()
+        if self.options.encoding != "utf-8":
+            blocks = (text.encode(errors="surrogateescape") for text in streams.decoded(blocks, self.options.encoding))
+        return streams.without_bom(blocks) if self.extent.start == 0 else blocks
 
     def error(self, line: int | None, problem: BadRecord, alternative: str = "") -> InputError:
         where = shown(self.path) + ("" if line is None else f", {self.unit} {line}")
@@ -96,36 +99,40 @@ class Source:
             raise self.error(line, BadRecord(cause, "Check the file's format, or save this document as a text file"))
 
     def invalid_text(self, character: str = streams.BAD_BYTE) -> BadRecord:
+        if self.unit == "row":  # Arrow data is UTF-8 by definition
+            return BadRecord("a byte is not valid utf-8")
         if character == streams.BAD_BYTE:
             remedy = "Name the file's encoding with encoding= (such as 'cp1252' or 'utf-16')"
             return BadRecord(f"a byte is not valid {self.options.encoding}", remedy)
         return BadRecord(f"the text holds the lone surrogate {character!a}, which is not a character")
 
-    def to_arrow(self, texts: Sequence[str | None], line_of: Callable[[int, int], int]) -> pa.Array:
-        """The valid texts. `line_of(i, position)` locates a position in text `i`, and is called in file order."""
+    def validated(self, texts: pa.Array, line_of: Callable[[int, bytes], int]) -> pa.Array:
+        """The valid texts of a large_binary array, as strings. The fast engines crash on others.
+
+        `line_of(row, before)` locates a fault, given what comes before it in its row.
+        """
         try:
-            return pa.array(texts, pa.large_string())
-        except UnicodeEncodeError:
-            valid: list[bytes | None] = []
-            for index, text in enumerate(texts):
+            return texts.cast(pa.large_string())
+        except pa.ArrowInvalid:
+            valid = []
+            for row, data in enumerate(texts.to_pylist()):
                 try:
-                    valid.append(None if text is None else text.encode())
-                except UnicodeEncodeError as error:
-                    self.bad(line_of(index, error.start), self.invalid_text(error.object[error.start]))
+                    valid.append(None if data is None else data.decode())
+                except UnicodeDecodeError as error:
+                    self.bad(line_of(row, data[: error.start]), self.invalid_text())
             return pa.array(valid, pa.large_string())
 
     def records(self, numbered: Iterator[tuple[int, str | None]]) -> Iterator[pa.Array]:
         """Arrays of the texts of a reader that yields (line, text) one record at a time."""
-        lines: list[int] = []
-        texts: list[str | None] = []
+        texts: list[bytes | None] = []
         size = 0
         for line, text in numbered:
-            lines.append(line)
-            texts.append(text)
+            try:
+                texts.append(None if text is None else text.encode())
+            except UnicodeEncodeError as error:
+                self.bad(line, self.invalid_text(error.object[error.start]))
             size += len(text or "") + 8
-            if size >= streams.BLOCK_BYTES:
-                yield self.to_arrow(texts, lambda index, _: lines[index])
-                lines.clear()
-                texts.clear()
-                size = 0
-        yield self.to_arrow(texts, lambda index, _: lines[index])
+            if size >= streams.BLOCK_BYTES * 3 // 4:
+                yield pa.array(texts, pa.large_binary()).view(pa.large_string())
+                texts, size = [], 0
+        yield pa.array(texts, pa.large_binary()).view(pa.large_string())

@@ -2,7 +2,6 @@
 
 import bz2
 import codecs
-import io
 import lzma
 import sys
 from collections.abc import Callable, Iterator
@@ -69,12 +68,18 @@ def decompressed_blocks(path: str, compression: str, advance: Callable[[int], No
             yield b"".join(parts)
 
 
-def decoded(blocks: Iterator[bytes], encoding: str, *, drop_bom: bool, translate: bool) -> Iterator[str]:
-    """With `translate`, CRLF and CR read as LF. Without it, a CRLF is still never parted between two blocks."""
-    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)("hf_lazydata.mark"), translate)
-    for block in blocks:
-        text = decoder.decode(block)
-        if drop_bom and text:
-            text, drop_bom = text.removeprefix("\ufeff"), False
-        yield text
-    yield decoder.decode(b"", final=True)
+def decoded(blocks: Iterator[bytes], encoding: str) -> Iterator[str]:
+    return codecs.iterdecode(blocks, encoding, "hf_lazydata.mark")
+
+
+def without_bom(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    yield next(blocks, b"").removeprefix(codecs.BOM_UTF8)
+    yield from blocks
+
+
+def with_lf(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """CRLF and CR read as LF."""
+    after_cr = False
+    for block in filter(None, blocks):
+        data, after_cr = block.removeprefix(b"\n") if after_cr else block, block.endswith(b"\r")
+        yield data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data

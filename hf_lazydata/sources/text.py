@@ -2,13 +2,26 @@
 
 from collections.abc import Iterator
 from functools import cache
-from itertools import accumulate
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from hf_lazydata.ragged import Array, offsets_of
 from hf_lazydata.sources import streams
 from hf_lazydata.sources.batches import Fragment, Texts
 from hf_lazydata.sources.source import Source, cut_off
+from hf_lazydata.utf8 import character_start, count_lines, one_row
+
+
+def _validated(source: Source, documents: pa.Array, line: int) -> pa.Array:
+    between = (source.options.boundary or "").count("\n")
+
+    @cache
+    def first_lines() -> Array:
+        return line + offsets_of(np.asarray(pc.count_substring(documents, "\n")) + between)
+
+    return source.validated(documents, lambda row, before: int(first_lines()[row]) + before.count(b"\n"))
 
 
 class _LongDocument:
@@ -16,59 +29,47 @@ class _LongDocument:
 
     def __init__(self, source: Source, context: str = "") -> None:
         self._source = source
-        self._held = [Fragment("", context=context)] if context else []
+        self._held = [Fragment(b"", context=context)] if context else []
         self._size = 0
         self._valid = True
 
-    def add(self, text: str, line: int, *, last: bool) -> Iterator[Fragment]:
-        if self._valid and (bad := text.find(streams.BAD_BYTE)) >= 0:
-            self._source.bad(line + text.count("\n", 0, bad), self._source.invalid_text())
-            self._valid, self._held = False, []
+    def add(self, data: bytes, line: int, *, last: bool) -> Iterator[Fragment]:
+        self._valid = self._valid and len(_validated(self._source, one_row(data, pa.large_binary()), line)) == 1
         if self._valid:
-            self._held.append(Fragment(text, last))
-            self._size += len(text)
+            self._held.append(Fragment(data, last))
+            self._size += len(data)
             self._source.check_size(line, self._size)
             if last or not self._source.options.skips:
                 yield from self._held
                 self._held, self._size = [], 0
 
 
-def _whole(source: Source, documents: list[str], line: int) -> pa.Array:
-    between = (source.options.boundary or "").count("\n")
-
-    @cache
-    def first_lines() -> list[int]:
-        return list(accumulate((text.count("\n") + between for text in documents), initial=line))
-
-    return source.to_arrow(documents, lambda i, position: first_lines()[i] + documents[i].count("\n", 0, position))
-
-
 def read(source: Source) -> Iterator[Texts]:
-    separator = source.options.boundary
+    separator = (source.options.boundary or "").encode()
     long = _LongDocument(source, source.extent.context) if source.extent.context else None
-    tail, line = "", source.extent.first_line  # the unfinished document, and the line where `tail` starts
+    tail, line = b"", source.extent.first_line  # the unfinished document, and the line where `tail` starts
     try:
-        for block in source.texts(translate=True):
-            text = tail + block
-            *documents, tail = text.split(separator) if separator else [text]
-            end_line = line + text.count("\n", 0, len(text) - len(tail))
-            if long and separator and documents:
-                rest = documents.pop(0)
-                yield from long.add(rest, line, last=True)
-                long, line = None, line + rest.count("\n") + separator.count("\n")
-            if documents:
-                yield _whole(source, documents, line)
-            line = end_line
-            if len(tail) > streams.BLOCK_BYTES // 2 + len(separator or ""):
-                # The end is kept back, as it may be the start of a separator.
-                cut = len(tail) - len(separator or "")
-                long = long or _LongDocument(source)
-                yield from long.add(tail[:cut], line, last=False)
-                tail, line = tail[cut:], line + tail.count("\n", 0, cut)
+        for block in streams.with_lf(source.utf8_blocks()):
+            data = tail = tail + block
+            if separator and separator in data:
+                documents = pc.split_pattern(one_row(data, pa.large_binary()), separator).values
+                documents, tail, first_line = documents[:-1], documents[-1].as_py(), line
+                line += count_lines(data) - count_lines(tail)
+                if long:
+                    rest, documents = documents[0].as_py(), documents[1:]
+                    yield from long.add(rest, first_line, last=True)
+                    long, first_line = None, first_line + count_lines(rest) + count_lines(separator)
+                yield _validated(source, documents, first_line)
+            if len(tail) > streams.BLOCK_BYTES // 2 + len(separator) + 4:
+                # The end is kept back, as it may be the start of a separator or of a character.
+                cut = character_start(tail, len(tail) - len(separator) - 1)
+                long, fragment, tail = long or _LongDocument(source), tail[:cut], tail[cut:]
+                yield from long.add(fragment, line, last=False)
+                line += count_lines(fragment)
     except EOFError:
-        source.bad(line + tail.count("\n"), cut_off())
+        source.bad(line + count_lines(tail), cut_off())
         return
     if long or source.extent.open_end:
         yield from (long or _LongDocument(source)).add(tail, line, last=not source.extent.open_end)
     elif tail or not separator:
-        yield _whole(source, [tail], line)
+        yield _validated(source, one_row(tail, pa.large_binary()), line)

@@ -1,0 +1,190 @@
+"""Contenders that turn text into language-model rows. All keep the partial blocks, so their ids can be compared."""
+
+import os
+import subprocess
+import sys
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+import datasets
+import numpy as np
+import pyarrow as pa
+from transformers import AutoTokenizer
+
+BLOCK = 1024
+GPT2 = "openai-community/gpt2"
+EOS = 50256
+
+
+def ids_digest(arrays):
+    """A sum over all pairs of neighbours. It depends on the order of ids, but not on that of whole documents."""
+    total, previous = 0, EOS
+    for ids in filter(len, arrays):
+        ids = np.concatenate([[previous], ids]).astype(np.uint64)
+        pairs = (ids[:-1] << np.uint64(20) | ids[1:]) * np.uint64(0x9E3779B97F4A7C15)
+        total, previous = total + int((pairs >> np.uint64(32)).sum()), int(ids[-1])
+    return total
+
+
+def rows_digest(dataset):
+    return ids_digest(chunk.flatten().to_numpy() for chunk in dataset.data.column("input_ids").chunks)
+
+
+def tokenizer_of(case):
+    return AutoTokenizer.from_pretrained(case.get("tokenizer", GPT2))
+
+
+def _import_ours():
+    import hf_lazydata.engines.bpe
+
+    return hf_lazydata
+
+
+def ours(case, scratch):
+    _import_ours()
+    options = {"data_files": case["path"], "tokenizer": tokenizer_of(case), "split": "train", **case.get("options", {})}
+    if case.get("lines"):
+        return partial(datasets.load_dataset, "lm_lines", block_size=128, **options), rows_digest
+    return partial(datasets.load_dataset, "lm_blocks", block_size=BLOCK, drop_last=False, **options), rows_digest
+
+
+def count_tokens(case, scratch):
+    return ours(case, scratch)[0], lambda dataset: _import_ours().inspect(dataset).tokens_kept
+
+
+def ours_functions(case, scratch):
+    lazy, tokenizer = _import_ours(), tokenizer_of(case)
+    return lambda: lazy.blocks(lazy.tokenize(case["path"], tokenizer), BLOCK, drop_last=False), rows_digest
+
+
+def ours_streaming(case, scratch):
+    load, _ = ours({**case, "options": {"streaming": True}}, scratch)
+
+    def tables():
+        return load().with_format("arrow").iter(1000)
+
+    def digest(_):
+        return ids_digest(chunk.flatten().to_numpy() for table in tables() for chunk in table["input_ids"].chunks)
+
+    return lambda: sum(map(len, tables())), digest
+
+
+def ours_command(case, scratch):
+    """The time includes starting Python, the imports and loading the tokenizer."""
+    load, _ = ours(case, scratch)
+    command = [Path(sys.executable).with_name("hf-lazydata"), "build", case["path"], "--tokenizer", GPT2]
+    return partial(subprocess.run, [*command, "--block-size", str(BLOCK)], check=True), lambda _: rows_digest(load())
+
+
+def _stock(case):
+    kind = case.get("loader") or ("text" if case["path"].endswith(".txt") else "json")
+    return datasets.load_dataset(kind, data_files=case["path"], split="train")
+
+
+def _with_eos(ids, ends):
+    return np.insert(ids.astype(np.uint16), ends, EOS)
+
+
+def map_gigatoken(case, scratch):
+    import awkward as ak
+    import gigatoken
+
+    config, engines = tokenizer_of(case).backend_tokenizer.to_str(), {}
+
+    def encode(table):
+        engine = engines.get(0) or engines.setdefault(0, gigatoken.Tokenizer.from_json(config))
+        layout = engine.encode_batch(ak.from_arrow(table["text"].combine_chunks().cast(pa.large_string()))).layout
+        ids = _with_eos(layout.content.data, layout.offsets.data[1:])
+        offsets = np.append(np.arange(0, len(ids), BLOCK), len(ids)).astype(np.int32)
+        return pa.table({"input_ids": pa.ListArray.from_arrays(offsets, ids)})
+
+    def run():
+        options = {"batch_size": case.get("batch_size", 1000), "num_proc": case.get("num_proc")}
+        return _stock(case).with_format("arrow").map(encode, batched=True, remove_columns=["text"], **options)
+
+    return run, rows_digest
+
+
+def map_recipe(case, scratch):
+    """The recipes of the transformers examples. BERT's blocks are not wrapped there, so their contents differ."""
+    tokenizer = tokenizer_of(case)
+    end = tokenizer.eos_token or ""
+
+    def group_texts(batch):
+        ids = list(chain.from_iterable(batch["input_ids"]))
+        return {"input_ids": [ids[start : start + BLOCK] for start in range(0, len(ids), BLOCK)]}
+
+    def encode(batch):
+        if case.get("lines"):
+            ids = tokenizer(batch["text"], truncation=True, max_length=128)["input_ids"]
+            return {"input_ids": [row for row in ids if len(row) > tokenizer.num_special_tokens_to_add()]}
+        return {"input_ids": tokenizer([text + end for text in batch["text"]])["input_ids"]}
+
+    def run():
+        rows = _stock(case).map(encode, batched=True, remove_columns=["text"], num_proc=2)
+        return rows if case.get("lines") else rows.map(group_texts, batched=True, num_proc=2)
+
+    return run, rows_digest
+
+
+def _line_ranges(path, size):
+    with open(path, "rb") as file:
+        while (start := file.tell()) < os.path.getsize(path):
+            file.seek(size, os.SEEK_CUR)
+            file.readline()
+            yield start, file.tell() - start
+
+
+_fastokens = {}
+
+
+def _encode_range(where, path, config):
+    import fastokens
+    import orjson
+
+    engine = _fastokens.get(0) or _fastokens.setdefault(0, fastokens.Tokenizer.from_json_str(config))
+    with open(path, "rb") as file:
+        file.seek(where[0])
+        texts = [orjson.loads(line)["text"] for line in file.read(where[1]).split(b"\n") if line]
+    ids, offsets = engine.encode_batch_flat(texts)
+    yield _with_eos(np.frombuffer(ids, np.uint32), np.frombuffer(offsets, np.uint64)[1:].astype(np.int64))
+
+
+def litdata_fastokens(case, scratch):
+    os.environ["DATA_OPTIMIZER_CACHE_FOLDER"] = f"{scratch}/chunks"
+    os.environ["DATA_OPTIMIZER_DATA_CACHE_FOLDER"] = f"{scratch}/data"
+    import fastokens  # noqa: F401
+    import litdata
+
+    encode = partial(_encode_range, path=case["path"], config=tokenizer_of(case).backend_tokenizer.to_str())
+
+    def run():
+        ranges = list(_line_ranges(case["path"], 8 << 20))
+        options = {"chunk_bytes": "256MB", "item_loader": litdata.TokensLoader(), "start_method": "fork"}
+        litdata.optimize(encode, ranges, f"{scratch}/out", num_workers=2, **options)
+
+    def chunks():
+        for path in Path(scratch, "out").glob("*.bin"):
+            items = int(np.fromfile(path, np.uint32, 1)[0])
+            yield np.fromfile(path, np.uint16, offset=4 * (items + 2))
+
+    return run, lambda _: ids_digest(chunks())
+
+
+def datatrove(case, scratch):
+    """It runs one task a file, so it is given the input in two halves, which is not timed."""
+    from datatrove.executor import LocalPipelineExecutor
+    from datatrove.pipeline.readers import JsonlReader
+    from datatrove.pipeline.tokens import DocumentTokenizer
+
+    tokenizer_of(case).backend_tokenizer.save(f"{scratch}/tokenizer.json")
+    data = Path(case["path"]).read_bytes()
+    middle = data.index(b"\n", len(data) // 2) + 1
+    os.mkdir(f"{scratch}/in")
+    Path(scratch, "in/0.jsonl").write_bytes(data[:middle])
+    Path(scratch, "in/1.jsonl").write_bytes(data[middle:])
+    options = {"eos_token": "<|endoftext|>", "shuffle_documents": False, "batch_size": 1000}
+    steps = [JsonlReader(f"{scratch}/in"), DocumentTokenizer(f"{scratch}/out", f"{scratch}/tokenizer.json", **options)]
+    executor = LocalPipelineExecutor(steps, tasks=2, workers=2, logging_dir=f"{scratch}/logs", start_method="fork")
+    return executor.run, lambda _: ids_digest(np.fromfile(path, np.uint16) for path in Path(scratch).glob("out/*.ds"))

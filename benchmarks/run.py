@@ -1,0 +1,79 @@
+"""Print the figures of docs/benchmarks.md. Run nothing else meanwhile.
+
+python -m benchmarks.run CORPUS_FOLDER [SECTION ...]
+"""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.measure import measure
+from benchmarks.table import median, race
+
+BERT = "google-bert/bert-base-uncased"
+OURS = {"hf_lazydata, load_dataset": "lm:ours"}
+OTHER_WAYS = {
+    "hf_lazydata, functions": "lm:ours_functions",
+    "hf_lazydata, streaming": "lm:ours_streaming",
+    "hf_lazydata, command (with start-up)": "lm:ours_command",
+}
+FAST_PEERS = {
+    ".map on Arrow batches + gigatoken": "lm:map_gigatoken",
+    "the same, num_proc=2": ("lm:map_gigatoken", {"num_proc": 2}),
+    "litdata + fastokens": "lm:litdata_fastokens",
+}
+RECIPE = {".map recipe, num_proc=2": "lm:map_recipe"}
+
+
+def race_on(title, contenders, path, **case):
+    size = os.path.getsize(path) / 1e6
+    return race(f"{title}, {size:,.0f} MB", contenders, size, path=str(path), **case)
+
+
+def main_job(corpus):
+    again = {label: (contender, {"again": True}) for label, contender in OURS.items()}
+    runs = next(iter(race_on("GPT-2 blocks", again | FAST_PEERS, corpus / "large.jsonl").values()))
+    tokens = measure("lm:count_tokens", path=str(corpus / "large.jsonl")).digest
+    reopening = median(runs, "again_seconds")
+    print(f"\n{runs[0].disk / tokens:.4f} bytes a token on disk. Opening again takes {reopening:.3f} s, ", end="")
+    print(f"1/{median(runs) / reopening:.0f} of the build.")
+
+
+def interfaces(corpus):
+    race_on("GPT-2 blocks by each interface", OURS | OTHER_WAYS, corpus / "large.jsonl")
+    race_on("GPT-2 blocks of prose alone", OURS | FAST_PEERS, corpus / "prose.jsonl")
+    race_on("GPT-2 blocks of a small file", OURS | OTHER_WAYS | FAST_PEERS | RECIPE, corpus / "small.jsonl")
+
+
+def recipes(corpus):
+    race_on("GPT-2 blocks", OURS | RECIPE | {"datatrove": "lm:datatrove"}, corpus / "medium.jsonl")
+    race_on("BERT blocks", OURS | RECIPE, corpus / "medium.jsonl", tokenizer=BERT)
+    race_on("GPT-2 lines", OURS | RECIPE, corpus / "lines.txt", lines=True)
+    race_on("BERT lines", OURS | RECIPE, corpus / "lines.txt", lines=True, tokenizer=BERT)
+
+
+def memory(corpus):
+    with tempfile.TemporaryDirectory() as folder:
+        tenfold, words, book = (Path(folder, name) for name in ("tenfold.jsonl", "words.txt", "book.txt"))
+        with tenfold.open("wb") as file:
+            for _ in range(10):
+                file.write((corpus / "large.jsonl").read_bytes())
+        letters = np.random.default_rng(0).integers(97, 123, (40_000_000, 13), np.uint8)
+        letters[:, 12] = ord(" ")
+        letters.tofile(words)
+        book.write_bytes((corpus / "lines.txt").read_bytes() * 8)
+        print("\n| Input | MB | MB/s | Memory, MB |\n|---|--:|--:|--:|")
+        inputs = {"The corpus ten times over": tenfold, "Random 12-letter words": words, "One document": book}
+        for label, path in inputs.items():
+            run, size = measure("lm:ours", path=str(path)), path.stat().st_size / 1e6
+            print(f"| {label} | {size:,.0f} | {size / run.seconds:.0f} | {run.memory / 1e6:.0f} |", flush=True)
+
+
+SECTIONS = {"main": main_job, "interfaces": interfaces, "recipes": recipes, "memory": memory}
+
+if __name__ == "__main__":
+    for section in sys.argv[2:] or SECTIONS:
+        SECTIONS[section](Path(sys.argv[1]).absolute())

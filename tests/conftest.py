@@ -1,0 +1,35 @@
+import datasets
+import pytest
+
+from hf_lazydata.sources import streams
+from tests.support.tokenizers import GPT2, load
+
+datasets.disable_progress_bars()
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    """Every test starts with an empty datasets cache, in the processes that it starts too."""
+    folder = tmp_path / "cache"
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", folder)
+    monkeypatch.setattr(datasets.config, "DOWNLOADED_DATASETS_PATH", folder / "downloads")
+    monkeypatch.setattr(datasets.config, "EXTRACTED_DATASETS_PATH", folder / "downloads" / "extracted")
+    monkeypatch.setenv("HF_DATASETS_CACHE", str(folder))
+    return folder
+
+
+@pytest.fixture
+def gpt2():
+    return load(GPT2)
+
+
+@pytest.fixture
+def tiny():
+    """A byte-level BPE that loads into an engine in no time."""
+    return load("llama3")
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """Sets the size in which files are read, so that small files meet every boundary."""
+    return lambda size: monkeypatch.setattr(streams, "BLOCK_BYTES", size)
