@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.builders import ROWS
 from benchmarks.measure import measure
 from benchmarks.table import median, race
 
@@ -72,7 +73,14 @@ def memory(corpus):
             print(f"| {label} | {size:,.0f} | {size / run.seconds:.0f} | {run.memory / 1e6:.0f} |", flush=True)
 
 
-SECTIONS = {"main": main_job, "interfaces": interfaces, "recipes": recipes, "memory": memory}
+def builders(corpus):
+    contenders = {"ShardedBuilder": "builders:ours", "GeneratorBasedBuilder": "builders:stock"}
+    for kind, rows in ROWS.items():
+        race(f"{rows:,} {kind} rows", contenders, rows / 1000, "1000 rows/s", kind=kind)
+    race("The small plain rows, num_proc=2", contenders, 1000, "1000 rows/s", kind="small plain", num_proc=2)
+
+
+SECTIONS = {"builders": builders, "main": main_job, "interfaces": interfaces, "recipes": recipes, "memory": memory}
 
 if __name__ == "__main__":
     for section in sys.argv[2:] or SECTIONS:

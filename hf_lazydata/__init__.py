@@ -12,6 +12,8 @@ from hf_lazydata.api import blocks, inspect, lines, tokenize
 from hf_lazydata.engines.tokenizer import TokenizerOptions
 from hf_lazydata.errors import LazyDataError
 from hf_lazydata.hf.plugin import disable, enable
+from hf_lazydata.hf.registry import register
+from hf_lazydata.hf.sharded.builder import ShardedBuilder
 from hf_lazydata.hf.view_builder import ViewBuilder
 from hf_lazydata.packing.blocks import BlockOptions
 from hf_lazydata.packing.lines import LineOptions
@@ -27,6 +29,7 @@ __all__ = [
     "LineOptions",
     "ReadOptions",
     "Report",
+    "ShardedBuilder",
     "TokenStore",
     "TokenizerOptions",
     "ViewBuilder",
@@ -35,6 +38,7 @@ __all__ = [
     "enable",
     "inspect",
     "lines",
+    "register",
     "tokenize",
 ]
 

@@ -4,7 +4,7 @@ import errno
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hf_lazydata.errors import LazyDataError, StorageError, shown
@@ -17,8 +17,11 @@ def temporary_name(path: Path) -> Path:
     return path.with_name(f"{path.name}.{uuid.uuid4().hex}.tmp")
 
 
-def write_file(path: Path, data: bytes) -> None:
-    """Replace `path` in one step. Not flushed: for files that are made again when they are found damaged."""
+def put(path: Path, data: bytes) -> None:
+    """Replace a small file in one step, unless it says that already. Not flushed: a damaged one is made again."""
+    with suppress(FileNotFoundError):
+        if path.read_bytes() == data:
+            return
     temporary = temporary_name(path)
     try:
         temporary.write_bytes(data)

@@ -24,6 +24,13 @@ class InputError(LazyDataError, ValueError):
 class ChangedInputError(LazyDataError, RuntimeError):
     """A file changed while it was being read."""
 
+    @classmethod
+    def of(cls, file: str) -> "ChangedInputError":
+        return cls(
+            f"{file} changed while it was being read, so nothing of this reading was stored. "
+            "Run again once the file is complete."
+        )
+
 
 class TokenizerError(LazyDataError, ValueError):
     """The tokenizer cannot be used, or failed on a text."""
@@ -39,6 +46,18 @@ class FormatVersionError(LazyDataError, ValueError):
 
 class WorkerError(LazyDataError, RuntimeError):
     """A worker process died."""
+
+
+class ScriptError(LazyDataError, RuntimeError):
+    """A builder or a dataset script cannot run as it is."""
+
+
+class UntrustedScriptError(LazyDataError, ValueError):
+    """A script was asked for without `trust_remote_code=True`."""
+
+
+class MissingPackageError(LazyDataError, ModuleNotFoundError):
+    """A package that is needed here is not installed."""
 
 
 def shown(name: object) -> str:

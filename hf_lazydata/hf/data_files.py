@@ -15,14 +15,17 @@ from hf_lazydata.errors import NotFoundError, OptionError, shown
 from hf_lazydata.sources.files import find_files, matches
 
 
+def _patterns(data_files: Any) -> dict[str, Any]:
+    patterns = sanitize_patterns(os.fspath(data_files) if isinstance(data_files, os.PathLike) else data_files)
+    # A tuple in a dict arrives as a list of one tuple.
+    return {split: each[0] if each and isinstance(each[0], tuple) else each for split, each in patterns.items()}
+
+
 def resolve(data_files: Any, data_dir: str | os.PathLike[str] | None) -> DataFilesDict:
     """The files of each split. Without `data_files`, the names in `data_dir` tell the splits."""
     base = os.path.abspath(os.path.expanduser(data_dir or ""))
     if data_files is not None:
-        patterns = sanitize_patterns(os.fspath(data_files) if isinstance(data_files, os.PathLike) else data_files)
-        # A tuple in a dict arrives as a list of one tuple.
-        flat = {split: each[0] if each and isinstance(each[0], tuple) else each for split, each in patterns.items()}
-        splits = {split: find_files(each, base) for split, each in flat.items()}
+        splits = {split: find_files(each, base) for split, each in _patterns(data_files).items()}
     elif data_dir is None:
         raise OptionError("There is nothing to read. Pass data_files= or data_dir=.")
     else:
@@ -35,3 +38,24 @@ def resolve(data_files: Any, data_dir: str | os.PathLike[str] | None) -> DataFil
             for split, each in patterns.items()
         }
     return DataFilesDict({split: DataFilesList(files, [()] * len(files)) for split, files in splits.items()})
+
+
+def anchored(data_files: Any, data_dir: str | os.PathLike[str] | None) -> dict[str, Any]:
+    """A script's `data_files` and `data_dir`, made absolute where they are found from the working directory.
+
+    What is not found there stays as it is, for datasets to look up beside the script.
+    """
+    found: dict[str, Any] = {}
+    if data_dir is not None and os.path.exists(os.path.expanduser(data_dir)):
+        found["data_dir"] = os.path.abspath(os.path.expanduser(data_dir))
+
+    def anchor(pattern: Any) -> Any:
+        pattern = os.fspath(pattern)
+        for base in () if "://" in pattern else (found.get("data_dir", ""), ""):
+            if matches(pattern, base):
+                return os.path.abspath(os.path.join(base, os.path.expanduser(pattern)))
+        return pattern
+
+    if data_files is not None and not isinstance(data_files, DataFilesDict):
+        found["data_files"] = {split: list(map(anchor, each)) for split, each in _patterns(data_files).items()}
+    return found

@@ -1,35 +1,118 @@
-"""Which builder a name or a folder stands for."""
+"""Which builder a path stands for: a registered class, one of ours, a script, or none of our business."""
 
 import importlib.resources
 import os
+import re
+import sys
+import types
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import datasets
 from datasets.load import DatasetModule, import_main_class
+from datasets.packaged_modules import _PACKAGED_DATASETS_MODULES
+
+from hf_lazydata.errors import OptionError, UntrustedScriptError, shown
+from hf_lazydata.hashing import key_of
+from hf_lazydata.hf.data_files import anchored
+from hf_lazydata.hf.own_cache import undefined_methods
+from hf_lazydata.hf.scripts.locating import Script, hub_script, local_script
+from hf_lazydata.hf.scripts.packaging import load_builder
+from hf_lazydata.hf.sharded.code import code_key
 
 SHIPPED = ("lm_blocks", "lm_lines")
+STOCK_CACHE_MODULE = "datasets.packaged_modules.cache.cache"
+
+_registered: dict[str, type[Any]] = {}
 
 
-def _module(name: str) -> str:
-    return f"hf_lazydata.builders.{name}.{name}"
+@dataclass(frozen=True)
+class Request:
+    path: str
+    trusted: bool
+    options: dict[str, Any]  # the other arguments of dataset_module_factory
 
 
-def _is_ours(path: str, name: str) -> bool:
-    """By its short name, or by a script with our exact contents. Anything on disk that only shares a name is not."""
-    if not os.path.lexists(path):
-        return path in (name, f"builders/{name}")
-    script = Path(path) if path.endswith(".py") else Path(path, f"{name}.py")
-    shipped = importlib.resources.files("hf_lazydata.builders") / name / f"{name}.py"
-    return script.is_file() and script.read_bytes() == shipped.read_bytes()
+def register(name: str, cls: type[Any]) -> None:
+    """Make a builder class loadable by name in this process. Registering a name again replaces its class.
+
+    >>> lazy.register("reviews", Reviews)
+    >>> load_dataset("reviews", data_dir="raw")
+    """
+    if not isinstance(name, str) or not re.fullmatch(r"\w[\w-]*", name):
+        raise OptionError(f"A builder's name is made of letters, digits, _ and -, which {name!r} is not.")
+    if name in SHIPPED or name in _PACKAGED_DATASETS_MODULES:
+        raise OptionError(f"The name {name!r} belongs to a built-in builder. Choose another.")
+    if not (isinstance(cls, type) and issubclass(cls, datasets.DatasetBuilder)):
+        raise OptionError(f"register() takes a subclass of DatasetBuilder, such as lazy.ShardedBuilder, not {cls!r}.")
+    if undefined := undefined_methods(cls):
+        raise OptionError(f"{cls.__name__} has yet to define {' and '.join(undefined)}.")
+    _registered[name] = cls
+
+
+def _dataset_module(cls: type[Any], key: str, **builder_kwargs: Any) -> DatasetModule:
+    """datasets asks for a module to search, so it gets one that holds nothing but the class."""
+    holder = types.ModuleType(f"{__name__}.holder_{id(cls)}")
+    vars(holder)["Builder"] = cls
+    sys.modules[holder.__name__] = holder
+    return DatasetModule(holder.__name__, key[:16], builder_kwargs)
+
+
+def _shipped_class(name: str) -> Any:
+    return import_main_class(f"hf_lazydata.builders.{name}.{name}")
 
 
 def shipped_builder(name: str) -> Any:
-    return partial(import_main_class(_module(name)), dataset_name=name)
+    return partial(_shipped_class(name), dataset_name=name)
 
 
-def find(path: str) -> DatasetModule | None:
+def _shipped_name(path: str, script: Script | None) -> str | None:
+    """By its short name, or by a script with our exact contents. Anything on disk that only shares a name is not."""
     name = Path(path).name.removesuffix(".py")
-    if name in SHIPPED and _is_ours(os.fspath(path), name):
-        return DatasetModule(_module(name), "", {"dataset_name": name})
-    return None
+    if name not in SHIPPED:
+        return None
+    if script is None:
+        return name if path in (name, f"builders/{name}") and not os.path.lexists(path) else None
+    ours = importlib.resources.files("hf_lazydata.builders") / name / f"{name}.py"
+    return name if script.read(script.file) == ours.read_bytes() else None
+
+
+def _script_module(script: Script, request: Request) -> DatasetModule:
+    if not request.trusted:
+        raise UntrustedScriptError(
+            f"{shown(request.path)} is a dataset script, and loading it runs its code. Read {shown(script.where)} "
+            "and the files that it imports, then pass trust_remote_code=True."
+        )
+    cls, key = load_builder(script)
+    local = anchored(request.options.get("data_files"), request.options.get("data_dir"))
+    where = {"dataset_name": script.name, "base_path": script.base_path}
+    return _dataset_module(cls, key_of(key, script.base_path), **where, **local)
+
+
+def resolve(request: Request, stock: Callable[[], DatasetModule]) -> DatasetModule:
+    path = request.path
+    if cls := _registered.get(path):
+        return _dataset_module(cls, code_key(cls), dataset_name=path)
+    if path in _PACKAGED_DATASETS_MODULES:
+        return stock()
+    script = local_script(path)
+    if name := _shipped_name(path, script):
+        return _dataset_module(_shipped_class(name), "", dataset_name=name, trust_remote_code=request.trusted)
+    if script:
+        return _script_module(script, request)
+
+    # Stock code goes first, so an ordinary repository costs no request more. For a script it raises, or hands out
+    # whatever rows an earlier release left in its cache.
+    on_hub = partial(hub_script, path, request.options.get("revision"), request.options.get("download_config"))
+    try:
+        module = stock()
+    except (RuntimeError, ConnectionError):
+        if (script := on_hub()) is None:
+            raise
+    else:
+        if module.module_path != STOCK_CACHE_MODULE or (script := on_hub()) is None:
+            return module
+    return _script_module(script, request)

@@ -1,7 +1,4 @@
-"""The base of builders whose splits are made by our functions, which keep their own cache.
-
-The cache of `datasets` goes by paths, times and names rather than contents, so these builders pass it by.
-"""
+"""The base of builders whose splits are made by our functions."""
 
 import abc
 import re
@@ -18,6 +15,7 @@ from hf_lazydata.engines.tokenizer import Snapshot, snapshot
 from hf_lazydata.errors import NotFoundError, OptionError
 from hf_lazydata.hashing import key_of
 from hf_lazydata.hf.data_files import resolve
+from hf_lazydata.hf.own_cache import OwnCacheBuilder, check_split_name
 from hf_lazydata.options import names, pick, refuse_unknown
 from hf_lazydata.shards.options import BuildOptions
 
@@ -25,7 +23,7 @@ from hf_lazydata.shards.options import BuildOptions
 STOCK = ["dataset_name", "config_name", "hash", "base_path", "info", "token", "repo_id", "storage_options"]
 
 
-class ViewBuilder(datasets.DatasetBuilder):  # type: ignore[misc]
+class ViewBuilder(OwnCacheBuilder):
     """A subclass lists the dataclasses of its options in `OPTIONS` and makes one split in `_make_split`.
 
     >>> class Lines(lazy.ViewBuilder):
@@ -41,18 +39,17 @@ class ViewBuilder(datasets.DatasetBuilder):  # type: ignore[misc]
         stock = {name: given.pop(name) for name in STOCK if name in given}
         if given.pop("features", None) is not None:
             raise OptionError("This builder's features are fixed. Call .cast(features) on the result instead.")
+        self._trusted = given.pop("trust_remote_code", False)
         known = [*names(*self.OPTIONS), "max_shard_size", "piece_size"]
         refuse_unknown(given, known, stock.get("dataset_name") or type(self).__name__)
-        self._given = {name: value for name, value in given.items() if value is not None} | {"cache_dir": cache_dir}
+        self._given = {name: value for name, value in given.items() if value is not None}
         for cls in (*self.OPTIONS, BuildOptions):
             pick(cls, self._given)
         files = resolve(data_files, data_dir)
         for split in files:
-            if split.lower() == "all" or not re.match(_split_re, split):
-                raise OptionError(f"{split!r} cannot name a split. Use letters, digits and _, and not 'all'.")
-        # With a URL for a cache, the base class makes no folder and no lock: a read-only cache has to open.
-        super().__init__(cache_dir="unused://", data_files=files, data_dir=data_dir, config_id="views", **stock)
-        self._cache_dir = self._output_dir = str(cache_dir or datasets.config.HF_DATASETS_CACHE)
+            check_split_name(split)
+        super().__init__(cache_dir, data_files=files, data_dir=data_dir, **stock)
+        self._build_options |= self.options(BuildOptions)
         self._splits: dict[str, datasets.Dataset] = {}
 
     def options(self, *classes: type[Any]) -> dict[str, Any]:
@@ -62,7 +59,7 @@ class ViewBuilder(datasets.DatasetBuilder):  # type: ignore[misc]
     @cached_property
     def tokenizer(self) -> Snapshot:
         """The caller's tokenizer, loaded once for all splits."""
-        return snapshot(self._given.get("tokenizer"), token=self.token)
+        return snapshot(self._given.get("tokenizer"), token=self.token, trust_remote_code=self._trusted)
 
     @abc.abstractmethod
     def _make_split(self, files: list[str], **run: Any) -> Any:
@@ -70,9 +67,6 @@ class ViewBuilder(datasets.DatasetBuilder):  # type: ignore[misc]
 
     def _info(self) -> datasets.DatasetInfo:
         return datasets.DatasetInfo(description=type(self).__doc__ or "")
-
-    def _use_legacy_cache_dir_if_possible(self, dataset_module: object) -> None:
-        pass
 
     def _split_generators(self, dl_manager: object) -> list[datasets.SplitGenerator]:
         return [datasets.SplitGenerator(split, {"files": files}) for split, files in self.config.data_files.items()]
@@ -90,8 +84,7 @@ class ViewBuilder(datasets.DatasetBuilder):  # type: ignore[misc]
     ) -> None:
         if output_dir is not None or file_format != "arrow":
             raise OptionError("These rows live in the cache. To write them elsewhere, use save_to_disk or to_parquet.")
-        run = self.options(BuildOptions)
-        run |= {name: arguments[name] for name in names(BuildOptions) if arguments.get(name) is not None}
+        run = self._run_options(arguments)
         splits = datasets.SplitDict(dataset_name=self.dataset_name)
         for generator in self._split_generators(None):
             self._prepare_split(generator, **run)

@@ -16,23 +16,16 @@ from typing import Any
 
 import msgspec
 
-from hf_lazydata.atomic import temporary_name, write_file, writing_to
+from hf_lazydata.atomic import put, temporary_name, writing_to
 from hf_lazydata.errors import OptionError
-from hf_lazydata.shards import locks
+from hf_lazydata.hashing import digest_of
+from hf_lazydata.shards import flushing, locks
 from hf_lazydata.shards.records import RECEIPT, Receipt, read_record
 from hf_lazydata.shards.writer import ShardWriter
 
 FOLDER = "hf_lazydata"
 LEASE = "lease"
 GATE = "gate"
-
-
-def put(path: Path, data: bytes) -> None:
-    """Write a small file, unless it says that already."""
-    with suppress(FileNotFoundError):
-        if path.read_bytes() == data:
-            return
-    write_file(path, data)
 
 
 @dataclass(frozen=True)
@@ -59,13 +52,22 @@ class Cache:
     def hashes(self) -> Path:
         return self.root / "hashes"
 
+    def shards(self, receipt: Receipt) -> list[Path]:
+        return [self.job(receipt.key) / shard.name for shard in receipt.shards]
+
     def is_whole(self, receipt: Receipt) -> bool:
         """Whether each shard is there at its full size. A stream that is cut would read as fewer rows."""
         folder = self.job(receipt.key)
         try:
-            return all((folder / shard.name).stat().st_size == shard.bytes for shard in receipt.shards)
+            sizes_match = all((folder / shard.name).stat().st_size == shard.bytes for shard in receipt.shards)
         except FileNotFoundError:
             return False
+        return sizes_match and not (flushing.in_doubt(folder) and self.damaged(receipt))
+
+    def damaged(self, receipt: Receipt) -> list[Path]:
+        """The shards that are missing or do not match their checksums. This reads them all."""
+        shards = zip(self.shards(receipt), receipt.shards, strict=True)
+        return [path for path, shard in shards if not path.is_file() or digest_of(str(path)) != shard.checksum]
 
     def finished(self, key: str) -> Receipt | None:
         receipt = read_record(self.job(key) / RECEIPT, Receipt)
@@ -88,6 +90,7 @@ class Cache:
         try:
             with writing_to(self.root):
                 folder.mkdir()
+                flushing.mark(folder)
                 facts = run(writer)
                 data = msgspec.json.encode(Receipt(key=key, shards=writer.finish(), facts=facts))
                 (folder / RECEIPT).write_bytes(data)

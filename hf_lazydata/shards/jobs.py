@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 import multiprocess
 
 from hf_lazydata.shards.cache import Cache
+from hf_lazydata.shards.flushing import flush_soon
 from hf_lazydata.shards.processes import Advance, map_in_processes
 from hf_lazydata.shards.records import Receipt
 from hf_lazydata.shards.writer import ShardWriter
@@ -120,4 +121,5 @@ class Runner:
                             done[job.key] = result[0]
                             ran += result[1]
                     left = [job for job in left if job.key not in done]
+        flush_soon([self.cache.job(key) for key in done])
         return [done[job.key] for job in jobs], ran

@@ -1,7 +1,6 @@
 """Record batches to Arrow stream files of a capped size."""
 
 import bisect
-import os
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,6 @@ from hf_lazydata.hashing import Hash
 from hf_lazydata.shards.records import Shard
 
 END_MARK_BYTES = 8
-WRITE_BACK_BYTES = 16 << 20
 
 
 class _File:
@@ -21,7 +19,7 @@ class _File:
         self.path = path
         self.file = path.open("wb")
         self.digest = Hash()
-        self.size = self._sent = 0
+        self.size = 0
 
     @property
     def closed(self) -> bool:
@@ -30,10 +28,6 @@ class _File:
     def write(self, data: Any) -> None:
         self.digest.update(data)
         self.size += self.file.write(data)
-        if self.size - self._sent >= WRITE_BACK_BYTES and hasattr(os, "posix_fadvise"):
-            # On pages just written this starts the write-back and evicts nothing, so the final fsync is short.
-            os.posix_fadvise(self.file.fileno(), self._sent, self.size - self._sent, os.POSIX_FADV_DONTNEED)
-            self._sent = self.size
 
 
 class ShardWriter:
@@ -59,8 +53,6 @@ class ShardWriter:
     def _close(self) -> None:
         if file := self._file:
             self._stream.close()
-            file.file.flush()
-            os.fsync(file.file.fileno())
             file.file.close()
             self._shards.append(Shard(file.path.name, self._rows, file.size, file.digest.hexdigest()))
             self._file = None

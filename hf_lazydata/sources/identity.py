@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from hf_lazydata.atomic import write_file
+from hf_lazydata.atomic import put
 from hf_lazydata.errors import InputError, shown
 from hf_lazydata.hashing import Hash
 
@@ -99,5 +99,5 @@ class HashMemo:
         with suppress(OSError):
             for bucket in self._changed:
                 self._folder.mkdir(parents=True, exist_ok=True)
-                write_file(self._folder / f"{bucket}.json", msgspec.json.encode(self._buckets[bucket]))
+                put(self._folder / f"{bucket}.json", msgspec.json.encode(self._buckets[bucket]))
         self._changed.clear()

@@ -92,10 +92,7 @@ class FilePiece:
         # The stamp shows a change that was undone again; the hash shows a write that was under way when it was taken.
         for path, _, stamp, extent in self.spans:
             if Stamp.of(path) != stamp or digest_of(path, extent.start, extent.stop) != extent.digest:
-                raise ChangedInputError(
-                    f"{shown(path)} changed while it was being read, so nothing of this reading was stored. "
-                    "Run again once the file is complete."
-                )
+                raise ChangedInputError.of(shown(path))
 
     def locate(self, skipped: Skipped) -> tuple[str, int]:
         span = self.spans[skipped.span]

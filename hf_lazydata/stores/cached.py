@@ -9,10 +9,10 @@ from typing import Any, Self
 import msgspec
 import pyarrow as pa
 
-from hf_lazydata.atomic import writing_to
+from hf_lazydata.atomic import put, writing_to
 from hf_lazydata.errors import NotFoundError, StorageError, shown
 from hf_lazydata.hashing import key_of
-from hf_lazydata.shards.cache import Cache, put
+from hf_lazydata.shards.cache import Cache
 from hf_lazydata.shards.jobs import Job, Runner, Task, Work
 from hf_lazydata.shards.locks import Lock
 from hf_lazydata.shards.processes import Advance
@@ -93,7 +93,7 @@ class CachedStore:
     @property
     def shards(self) -> list[Path]:
         """The Arrow files, in order."""
-        return [self.cache.job(job.key) / shard.name for job in self.manifest.jobs for shard in job.shards]
+        return [path for receipt in self.manifest.jobs for path in self.cache.shards(receipt)]
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         for path in self.shards:

@@ -1,0 +1,37 @@
+"""The base of our builders. The cache of `datasets` goes by paths, times and names, so they keep to ours."""
+
+import re
+from typing import Any
+
+import datasets
+from datasets.naming import _split_re
+
+from hf_lazydata.errors import OptionError
+from hf_lazydata.options import names
+from hf_lazydata.shards.options import BuildOptions
+
+
+def check_split_name(split: str) -> None:
+    if split.lower() == "all" or not re.match(_split_re, split):
+        raise OptionError(f"{split!r} cannot name a split. Use letters, digits and _, and not 'all'.")
+
+
+def undefined_methods(cls: type[Any]) -> list[str]:
+    """`DatasetBuilder` marks methods as abstract, but is no ABC."""
+    return [name for name in ("_info", "_split_generators") if hasattr(getattr(cls, name), "__isabstractmethod__")]
+
+
+class OwnCacheBuilder(datasets.DatasetBuilder):  # type: ignore[misc]
+    def __init__(self, cache_dir: str | None = None, *arguments: Any, **options: Any) -> None:
+        self._build_options = {"cache_dir": cache_dir, "max_shard_size": options.pop("max_shard_size", None)}
+        # With a URL for a cache, the base class makes no folder and no lock: a read-only cache has to open.
+        super().__init__("unused://", *arguments, **{"config_id": "own-cache", **options})
+        self._cache_dir = self._output_dir = str(cache_dir or datasets.config.HF_DATASETS_CACHE)
+
+    def _use_legacy_cache_dir_if_possible(self, dataset_module: object) -> None:
+        pass
+
+    def _run_options(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The fields of `BuildOptions`, from those of `download_and_prepare` and of the constructor."""
+        given = self._build_options | {name: value for name, value in arguments.items() if value is not None}
+        return {name: given[name] for name in names(BuildOptions) if given.get(name) is not None}

@@ -1,0 +1,1 @@
+"""Dataset scripts: finding one, importing it, and giving it the `datasets` that it was written for."""

@@ -1,0 +1,134 @@
+"""`datasets` as scripts knew it before release 3. Only scripts see this; the real modules stay as they are."""
+
+import builtins
+import importlib
+from collections.abc import Mapping, Sequence
+from types import ModuleType
+from typing import Any
+
+import datasets
+
+from hf_lazydata.errors import MissingPackageError, ScriptError
+
+BEAM = (
+    "This script is built on Apache Beam, which datasets no longer runs. Use a Parquet copy of the dataset, or port "
+    "its _build_pcollection to the _generate_examples of a lazy.ShardedBuilder."
+)
+# Where the name to install is not the name to import.
+DISTRIBUTIONS = {"PIL": "pillow", "bs4": "beautifulsoup4", "cv2": "opencv-python", "sklearn": "scikit-learn"}
+DISTRIBUTIONS |= {"yaml": "pyyaml", "Bio": "biopython"}
+TASKS = ["AudioClassification", "AutomaticSpeechRecognition", "ImageClassification", "LanguageModeling"]
+TASKS += ["QuestionAnsweringExtractive", "Summarization", "TaskTemplate", "TextClassification"]
+
+
+class _Columns(dict[str, Any]):
+    """A sequence of dicts, which is stored as a dict of lists. To an outer sequence it is not a dict."""
+
+
+class _SequenceType(type):
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, datasets.Sequence)
+
+
+class OldSequence(metaclass=_SequenceType):
+    def __new__(cls, feature: Any, length: int = -1, id: str | None = None) -> Any:
+        if isinstance(feature, dict) and not isinstance(feature, _Columns):
+            return _Columns({name: datasets.List(_listed(each), length) for name, each in feature.items()})
+        return datasets.List(_listed(feature), length, id=id)
+
+
+def _listed(feature: Any) -> Any:
+    """`[feature]` used to mean a list of it, at any depth."""
+    if isinstance(feature, list | tuple):
+        return datasets.List(_listed(feature[0]))
+    return {name: _listed(each) for name, each in feature.items()} if isinstance(feature, dict) else feature
+
+
+class _TaskTemplate:
+    """Templates only described a dataset, so they are accepted and left out."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        vars(self).update(options)
+
+
+class _InfoType(type):
+    def __call__(cls, *arguments: Any, task_templates: object = None, **options: Any) -> Any:
+        return datasets.DatasetInfo(*arguments, **options)
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, datasets.DatasetInfo)
+
+
+class OldDatasetInfo(datasets.DatasetInfo, metaclass=_InfoType):  # type: ignore[misc]
+    """Calling it gives a plain `DatasetInfo`."""
+
+
+class _BeamBasedBuilder(datasets.DatasetBuilder):  # type: ignore[misc]
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        raise ScriptError(BEAM)
+
+    def _prepare_split(self, *arguments: Any, **options: Any) -> None:
+        raise ScriptError(BEAM)
+
+
+class _Overlay(ModuleType):
+    def __init__(self, name: str, real: str | None, **additions: Any) -> None:
+        super().__init__(name)
+        self._real = importlib.import_module(real) if real else None
+        vars(self).update(additions)
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "__all__":
+            return [each for each in {*vars(self), *dir(self._real)} if not each.startswith("_")]
+        if not hasattr(self._real, name):
+            raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
+        return getattr(self._real, name)
+
+
+def _overlays() -> dict[str, ModuleType]:
+    tasks = {name: type(name, (_TaskTemplate,), {}) for name in TASKS}
+    sequence, info, beam = {"Sequence": OldSequence}, {"DatasetInfo": OldDatasetInfo}, _BeamBasedBuilder
+    downloads = {name: getattr(datasets, name) for name in ("DownloadConfig", "DownloadManager", "DownloadMode")}
+    additions: dict[str, dict[str, Any]] = {
+        "datasets": {**sequence, **info, **tasks, "BeamBasedBuilder": beam},
+        "datasets.builder": {**info, "BeamBasedBuilder": beam},
+        "datasets.features": sequence,
+        "datasets.features.features": sequence,
+        "datasets.info": info,
+        "datasets.utils": downloads,
+    }
+    overlays = {name: _Overlay(name, name, **added) for name, added in additions.items()}
+    overlays["datasets.tasks"] = _Overlay("datasets.tasks", None, **tasks)
+    moved = "datasets.utils.download_manager"
+    overlays[moved] = _Overlay(moved, "datasets.download.download_manager")
+    for name, overlay in overlays.items():
+        parent, _, child = name.rpartition(".")
+        if parent:
+            setattr(overlays[parent], child, overlay)
+    return dict(overlays)
+
+
+OVERLAYS = _overlays()
+
+
+def script_import(
+    name: str,
+    globals: Mapping[str, Any] | None = None,
+    locals: Mapping[str, Any] | None = None,
+    fromlist: Sequence[str] | None = (),
+    level: int = 0,
+) -> ModuleType:
+    if level == 0 and name in OVERLAYS:
+        return OVERLAYS[name if fromlist else "datasets"]
+    if level == 0 and name.startswith("datasets.tasks."):
+        return OVERLAYS["datasets.tasks" if fromlist else "datasets"]
+    try:
+        module = builtins.__import__(name, globals, locals, fromlist or (), level)
+    except ModuleNotFoundError as error:
+        package = name.partition(".")[0]
+        if level or error.name != package:
+            raise
+        install = f"pip install {DISTRIBUTIONS.get(package, package)}"
+        message = f"The dataset script needs the package {package!r}, which is not installed. Try: {install}"
+        raise MissingPackageError(BEAM if package == "apache_beam" else message, name=package) from None
+    return OVERLAYS["datasets"] if module is datasets else module

@@ -1,0 +1,66 @@
+"""A script and its relative imports, copied into a package that is named by their hash.
+
+So an edited script is a new module, and a worker process finds the same code by the same name.
+"""
+
+import ast
+import importlib
+import posixpath
+from collections.abc import Iterator
+from typing import Any
+
+from hf_lazydata.atomic import put, writing_to
+from hf_lazydata.errors import ScriptError, shown
+from hf_lazydata.hashing import Hash, key_of
+from hf_lazydata.hf.scripts import loaded
+from hf_lazydata.hf.scripts.locating import Script
+from hf_lazydata.hf.scripts.revived import REVIVED
+
+
+def _imported(file: str, source: bytes, shown_as: str) -> Iterator[str]:
+    """The files, relative to the script's folder, that the relative imports of `file` may stand for."""
+    for node in ast.walk(ast.parse(source, shown_as)):
+        if isinstance(node, ast.ImportFrom) and 0 < node.level <= file.count("/") + 1:
+            package = file.split("/")[: -node.level]
+            module = node.module.split(".") if node.module else []
+            for alias in node.names:
+                names = [*module, alias.name] if alias.name != "*" else module
+                for depth in range(1, len(names) + 1):
+                    yield "/".join([*package, *names[:depth]])
+
+
+def _sources(script: Script) -> dict[str, bytes]:
+    sources = {script.file: script.read(script.file) or b""}
+    queue, seen = [script.file], {script.name}
+    while queue:
+        file = queue.pop()
+        for module in _imported(file, sources[file], posixpath.join(posixpath.dirname(script.where), file)):
+            # A name imported from a plain module is no file, and on the Hub each look costs a request.
+            if module not in seen and f"{posixpath.dirname(module)}.py" not in sources:
+                seen.add(module)
+                for candidate in (f"{module}.py", f"{module}/__init__.py"):
+                    if (source := script.read(candidate)) is not None:
+                        sources[candidate] = source
+                        queue.append(candidate)
+                        break
+    return sources
+
+
+def load_builder(script: Script) -> tuple[type[Any], str]:
+    """Run the script. Returns its builder class, and a key for its code."""
+    sources = _sources(script)
+    module_name = script.name.replace(".", "_")
+    sources[f"{module_name}.py"] = sources.pop(script.file)
+    key = key_of({file: Hash(source).hexdigest() for file, source in sources.items()})
+    folder = loaded.folder() / f"script_{key}"
+    with writing_to(folder):
+        for file, source in sources.items():
+            (folder / file).parent.mkdir(parents=True, exist_ok=True)
+            put(folder / file, source)
+    module = importlib.import_module(f"{loaded.__name__}.{folder.name}.{module_name}")
+    if not hasattr(module, REVIVED):
+        raise ScriptError(
+            f"{shown(script.where)} defines no complete builder. It needs a subclass of lazy.ShardedBuilder or "
+            "datasets.GeneratorBasedBuilder with _info, _split_generators and _generate_examples."
+        )
+    return getattr(module, REVIVED), key

@@ -1,0 +1,136 @@
+"""What a script's builder gets on top of its own class: the behaviour that `datasets` has dropped, and fresh rows."""
+
+import inspect
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import datasets
+from datasets.streaming import extend_module_for_streaming
+
+from hf_lazydata.errors import ScriptError
+from hf_lazydata.hf.downloads import download_manager
+from hf_lazydata.hf.own_cache import OwnCacheBuilder, undefined_methods
+from hf_lazydata.hf.scripts.old_examples import adapter
+from hf_lazydata.hf.sharded.inputs import named_paths, stamps_key
+
+REVIVED = "_RevivedBuilder"
+INPUTS = "hf_lazydata_inputs.json"
+
+# For each script's package, the credentials with which its modules stream.
+_download_configs: dict[str, datasets.DownloadConfig] = {}
+
+
+def _package_of(module_name: str) -> str:
+    start, marker, rest = module_name.partition(".script_")
+    return f"{start}{marker}{rest.partition('.')[0]}."
+
+
+def _let_helpers_stream(package: str) -> None:
+    if package in _download_configs:
+        for name in [name for name in list(sys.modules) if name.startswith(package)]:
+            extend_module_for_streaming(name, _download_configs[package])
+
+
+# These are mixed in before a script's class. They derive from no builder, so datasets does not patch this module.
+Base: Any = object
+
+
+class _Revived(Base):  # type: ignore[misc]
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        if self.base_path and self.base_path.startswith("hf://datasets/"):
+            # Set late: datasets would refuse local data_files for a builder that has a repository.
+            self.repo_id = self.base_path.removeprefix("hf://datasets/").partition("@")[0]
+        self._share_credentials()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._share_credentials()
+
+    def _share_credentials(self) -> None:
+        package = _package_of(type(self).__module__)
+        _download_configs[package] = datasets.DownloadConfig(token=self.token, storage_options=self.storage_options)
+        _let_helpers_stream(package)
+
+    def _relative_data_dir(self, *arguments: Any, **options: Any) -> str:
+        # Away from where stock code looks, which would hand these rows to a call that trusts nothing.
+        relative = super()._relative_data_dir(*arguments, **options)
+        return f"hf_lazydata_scripts/{self.dataset_name}/{relative.partition('/')[2]}"
+
+    def _split_generators(self, dl_manager: Any) -> Any:
+        instructions = getattr(self, "manual_download_instructions", None)
+        if instructions and dl_manager.manual_dir is None:
+            raise ScriptError(
+                f"{self.dataset_name} ({self.config.name}) needs data that you download by hand:\n\n"
+                f"{inspect.cleandoc(instructions)}\n\nThen pass its folder as data_dir=."
+            )
+        return super()._split_generators(dl_manager)
+
+
+class _OldExamples(Base):  # type: ignore[misc]
+    def _generate_examples(self, *arguments: Any, **options: Any) -> Iterator[tuple[Any, Any]]:
+        examples: Iterator[tuple[Any, Any]] = super()._generate_examples(*arguments, **options)
+        adapt = adapter(self.info.features or {})
+        return ((key, adapt(example)) for key, example in examples) if adapt else examples
+
+
+class _WatchesInputs(Base):  # type: ignore[misc]
+    """The cache of a stock builder never looks at its input again. This rebuilds it when a local input changes."""
+
+    def download_and_prepare(self, output_dir: str | None = None, **arguments: Any) -> None:
+        note = Path(self._cache_dir, INPUTS)
+        mode = datasets.DownloadMode(arguments.get("download_mode") or "reuse_dataset_if_exists")
+        if output_dir is None and mode == datasets.DownloadMode.REUSE_DATASET_IF_EXISTS and note.is_file():
+            recorded = json.loads(note.read_text())
+            # Inputs may be deleted once they are built.
+            if any(Path(path).exists() and self._stamps(path) != key for path, key in recorded.items()):
+                arguments["download_mode"] = datasets.DownloadMode.REUSE_CACHE_IF_EXISTS
+                self.info.splits = None  # or the new sizes would be checked against the old
+        elif mode != datasets.DownloadMode.REUSE_DATASET_IF_EXISTS and note.is_file():
+            self.info.splits = None
+        arguments["dl_manager"] = download_manager(self, self._cache_downloaded_dir, arguments)
+        self._inputs: dict[str, str] = {}
+        super().download_and_prepare(output_dir, **arguments)
+
+    def _stamps(self, path: str) -> str:
+        return stamps_key(path, self._cache_dir_root)
+
+    def _prepare_split(self, split_generator: datasets.SplitGenerator, **options: Any) -> None:
+        named = [split_generator.gen_kwargs, list(getattr(self.dl_manager, "downloaded_paths", {}).values())]
+        for path in named_paths(named, self.config.data_dir):
+            if not path.startswith(self._cache_downloaded_dir) and path not in self._inputs:
+                self._inputs[path] = self._stamps(path)
+        super()._prepare_split(split_generator, **options)
+
+    def _save_info(self) -> None:
+        if self._output_dir.startswith(self._cache_dir):
+            Path(self._output_dir, INPUTS).write_text(json.dumps(self._inputs))
+        super()._save_info()
+
+    def _get_dataset_fingerprint(self, split: Any) -> str:
+        note = Path(self._output_dir, INPUTS)
+        inputs = note.read_text() if note.is_file() else ""
+        return str(super()._get_dataset_fingerprint(f"{split} {inputs}"))
+
+
+def revive(module: ModuleType) -> None:
+    """Called on each module of a script once it has run. Adds a subclass of its builder under the name `REVIVED`."""
+    _let_helpers_stream(_package_of(module.__name__))
+    builders = [
+        each
+        for each in vars(module).values()
+        if inspect.isclass(each) and issubclass(each, datasets.DatasetBuilder) and not undefined_methods(each)
+    ]
+    builders = [each for each in builders if each.__module__.startswith(_package_of(module.__name__))]
+    if builders:
+        # As in datasets: the first that the module defines, or else the last that it imports.
+        cls = next((each for each in builders if each.__module__ == module.__name__), builders[-1])
+        mixins = [_Revived, _OldExamples] if hasattr(cls, "_generate_examples") else [_Revived]
+        if not issubclass(cls, OwnCacheBuilder):
+            mixins.append(_WatchesInputs)
+        namespace = {"__module__": module.__name__, "__qualname__": REVIVED, "__doc__": cls.__doc__}
+        setattr(module, REVIVED, type(cls.__name__, (*mixins, cls), namespace))

@@ -1,0 +1,1 @@
+"""`ShardedBuilder`: custom builders on our jobs."""

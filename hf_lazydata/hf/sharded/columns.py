@@ -1,0 +1,110 @@
+"""The values of one column to an Arrow array, as stock encoding gives it, but without a call for each value.
+
+Stock code encodes each example as it is yielded, then converts in batches. For plain values that encoding changes
+nothing, so it is skipped wherever a batch shows itself to be plain. Any other batch takes the stock route.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import datasets
+import pyarrow as pa
+import pyarrow.compute as pc
+from datasets.arrow_writer import OptimizedTypedSequence
+from datasets.features.features import cast_to_python_objects, encode_nested_example, generate_from_arrow_type
+from datasets.table import cast_array_to_feature
+
+PLAIN_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_(), bytes: pa.binary()}
+LISTS = (datasets.List, datasets.LargeList)
+
+
+def _stock_encoded(feature: Any, value: Any) -> Any:
+    return encode_nested_example(feature, cast_to_python_objects(value), level=1)
+
+
+def _is_scalar(feature: Any) -> bool:
+    return type(feature) in (datasets.Value, datasets.ClassLabel)
+
+
+def _is_plain(feature: Any) -> bool:
+    if isinstance(feature, dict):
+        return all(map(_is_plain, feature.values()))
+    return _is_plain(feature.feature) if isinstance(feature, LISTS) else _is_scalar(feature)
+
+
+def keeper(feature: Any) -> Callable[[Any], Any] | None:
+    """What to hold of a value until its batch is full, since a generator may go on to change it. None: the value."""
+    if _is_scalar(feature):
+        return None
+    if not _is_plain(feature):
+        return lambda value: _stock_encoded(feature, value)
+    if isinstance(feature, dict):
+        fields = [(name, keeper(each)) for name, each in feature.items()]
+        return lambda value: (
+            {name: keep(value.get(name)) if keep else value.get(name) for name, keep in fields}
+            if type(value) is dict
+            else _stock_encoded(feature, value)
+        )
+    if keep := keeper(feature.feature):
+        return lambda value: [keep(item) for item in value] if type(value) is list else _stock_encoded(feature, value)
+    return lambda value: value[:] if type(value) is list else _stock_encoded(feature, value)
+
+
+def _needs_no_encoding(found: pa.DataType, feature: Any) -> bool:
+    """Whether values that Arrow reads as `found` are ones that `feature` would leave as they are."""
+    if pa.types.is_null(found):
+        return True
+    if isinstance(feature, dict):
+        is_struct = pa.types.is_struct(found) and found.names == list(feature)
+        return is_struct and all(_needs_no_encoding(field.type, feature[field.name]) for field in found)
+    if isinstance(feature, LISTS):
+        return pa.types.is_list(found) and _needs_no_encoding(found.value_type, feature.feature)
+    kinds = (pa.types.is_integer, pa.types.is_floating)
+    return bool(found == feature.pa_type) or any(kind(found) and kind(feature.pa_type) for kind in kinds)
+
+
+def _scalars(values: Sequence[Any]) -> pa.Array | None:
+    """The array, if all values have one plain type or are None."""
+    kinds = set(map(type, values)) - {type(None)}
+    return pa.array(values, PLAIN_TYPES[kinds.pop()]) if len(kinds) == 1 and kinds <= PLAIN_TYPES.keys() else None
+
+
+def _labels(feature: datasets.ClassLabel, array: pa.Array) -> pa.Array | None:
+    if array.type == pa.string():
+        encoded = array.dictionary_encode()
+        ids = [feature.encode_example(name) for name in encoded.dictionary.to_pylist()]
+        return pa.array(ids, pa.int64()).take(encoded.indices)
+    in_range = array.type == pa.int64() and -1 <= pc.min(array).as_py() <= pc.max(array).as_py() < feature.num_classes
+    return array if in_range else None
+
+
+def _without_encoding(feature: Any, values: Sequence[Any]) -> pa.Array | None:
+    try:
+        array = _scalars(values) if _is_scalar(feature) else pa.array(values)
+        if array is None:
+            return None
+        if isinstance(feature, datasets.ClassLabel):
+            return _labels(feature, array)
+        if not _needs_no_encoding(array.type, feature):
+            return None
+        is_final = _is_scalar(feature) and array.type == feature.pa_type
+        return array if is_final else cast_array_to_feature(array, feature)
+    except (pa.ArrowException, OverflowError, TypeError, ValueError):
+        return None  # the stock route copes, or words the error
+
+
+def declared_column(feature: Any, values: Sequence[Any]) -> pa.Array:
+    """`values` are what `keeper` gave."""
+    if _is_plain(feature):
+        if (array := _without_encoding(feature, values)) is not None:
+            return array
+        values = [_stock_encoded(feature, value) for value in values]
+    return pa.array(OptimizedTypedSequence(list(values), type=feature, on_mixed_types="use_json"))
+
+
+def inferred_column(name: str, values: Sequence[Any]) -> tuple[pa.Array, Any]:
+    """The array, and its feature."""
+    sequence = OptimizedTypedSequence(list(values), col=name, on_mixed_types="use_json")
+    if not sequence.trying_int_optimization and (array := _scalars(values)) is not None:
+        return array, generate_from_arrow_type(array.type)
+    return pa.array(sequence), sequence.get_inferred_type()

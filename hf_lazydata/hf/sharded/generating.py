@@ -1,0 +1,181 @@
+"""The job of a `ShardedBuilder`: its generator's examples or tables, streamed into shards."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from operator import itemgetter
+from typing import Any
+
+import datasets
+import dill
+import pyarrow as pa
+from datasets.table import embed_table_storage, table_cast
+from datasets.utils._dill import dumps
+
+from hf_lazydata.errors import LazyDataError
+from hf_lazydata.hf.sharded.columns import declared_column, inferred_column, keeper
+from hf_lazydata.hf.sharded.inputs import confirm
+from hf_lazydata.hf.sharded.planning import Units
+from hf_lazydata.hf.sharded.schemas import widened
+from hf_lazydata.shards.processes import Advance
+from hf_lazydata.shards.writer import ShardWriter
+
+BATCH_BYTES = 4 << 20
+BATCH_ROWS = 2000
+NO_KEY = object()
+Pairs = Iterator[tuple[Any, Any]]
+
+
+class GenerationError(LazyDataError, datasets.exceptions.DatasetGenerationError):  # type: ignore[misc]
+    """A builder's generator failed, or yielded what its features do not allow."""
+
+
+def is_table(value: object) -> bool:
+    return isinstance(value, pa.Table | pa.RecordBatch)
+
+
+class _Batcher:
+    """Turns what a generator yields into tables of a few MB, and knows at which key it stands."""
+
+    def __init__(self, features: datasets.Features | None, most_rows: int) -> None:
+        self._declared, self.features = features is not None, features
+        self._schema = None if features is None else features.arrow_schema
+        self._most_rows = most_rows
+        self.key: object = NO_KEY
+        self.in_generator = True
+
+    def _conform(self, table: pa.Table, found: Callable[[], datasets.Features]) -> pa.Table:
+        if not self._declared and not (self._schema and table.schema.equals(self._schema)):
+            self.features = found() if self.features is None else widened(self.features, found())
+            self._schema = self.features.arrow_schema
+        return table_cast(table, self._schema)
+
+    def _table(self, names: Sequence[str], rows: Sequence[tuple[Any, ...]]) -> pa.Table:
+        columns = zip(names, zip(*rows, strict=True), strict=True)
+        if self._declared and self.features:
+            arrays = [declared_column(self.features[name], values) for name, values in columns]
+            return pa.Table.from_arrays(arrays, schema=self._schema)
+        inferred = {name: inferred_column(name, values) for name, values in columns}
+        table = pa.table({name: array for name, (array, _) in inferred.items()})
+        return self._conform(table, lambda: datasets.Features({name: each for name, (_, each) in inferred.items()}))
+
+    def _convert(self, names: Sequence[str], keys: list[Any], rows: list[tuple[Any, ...]]) -> pa.Table:
+        self.in_generator = False
+        try:
+            table = self._table(names, rows)
+        except Exception:
+            # The shortest start of the batch that fails ends with the example at fault.
+            good, bad = 0, len(rows)
+            while bad - good > 1:
+                try:
+                    self._table(names, rows[: (middle := (good + bad) // 2)])
+                    good = middle
+                except Exception:
+                    bad = middle
+            self.key = keys[bad - 1]
+            raise
+        self.in_generator = True
+        return table
+
+    def _row_maker(self, names: Sequence[str]) -> Callable[[Any], tuple[Any, ...]]:
+        get = itemgetter(*names) if len(names) > 1 else lambda example: (example[names[0]],)
+        keepers = [keeper(self.features[name]) if self._declared and self.features else None for name in names]
+        changed = [(index, keep) for index, keep in enumerate(keepers) if keep]
+
+        width = sys.maxsize if self._declared else len(names)  # declared features ignore other columns
+
+        def row(example: Any) -> Any:
+            try:
+                values = get(example)
+            except KeyError:
+                values = tuple(example.get(name) for name in names)
+            if len(example) > width:
+                raise ValueError(f"the columns are {list(example)}, but earlier examples have {list(names)}")
+            if changed:
+                values = list(values)
+                for index, keep in changed:
+                    values[index] = keep(values[index])
+            return values
+
+        return row
+
+    def from_examples(self, pairs: Pairs, first: Any) -> Iterator[pa.Table]:
+        names = list(self.features or first)
+        row, size = self._row_maker(names), min(8, self._most_rows)
+        while True:
+            keys, rows = [], []
+            try:
+                for key, example in islice(pairs, size):
+                    keys.append(key)
+                    rows.append(row(example))
+            finally:
+                self.key, self.in_generator = keys[-1] if keys else self.key, len(keys) == len(rows)
+            if not rows:
+                return
+            table = self._convert(names, keys, rows)
+            yield table
+            # Batches grow from a few rows, so that memory stays flat whatever a row's size.
+            size = max(1, min(self._most_rows, size * 16, len(rows) * BATCH_BYTES // max(table.nbytes, 1)))
+
+    def from_tables(self, pairs: Pairs) -> Iterator[pa.Table]:
+        held: list[pa.Table] = []
+        size = 0
+        for self.key, given in pairs:
+            self.in_generator = False
+            table = pa.table(given) if isinstance(given, pa.RecordBatch) else given
+            table = self._conform(table, lambda: datasets.Features.from_arrow_schema(table.schema))  # noqa: B023
+            if held and (
+                size + table.nbytes > BATCH_BYTES or len(held) >= BATCH_ROWS or table.schema != held[0].schema
+            ):
+                yield pa.concat_tables(held).combine_chunks()
+                held, size = [], 0
+            held.append(table)
+            size += table.nbytes
+            self.in_generator = True
+        if held:
+            yield pa.concat_tables(held).combine_chunks()
+
+    def tables(self, pairs: Pairs) -> Iterator[pa.Table]:
+        for self.key, first in islice(pairs, 1):
+            pairs = chain([(self.key, first)], pairs)
+            yield from self.from_tables(pairs) if is_table(first) else self.from_examples(pairs, first)
+
+
+@dataclass(frozen=True)
+class Generate:
+    """The task. With `embed`, files that Image and the like name by path are stored in the rows."""
+
+    builder: Any
+    embed: bool
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # This pickler takes along the globals that a class of a notebook uses.
+        return _restored, (dumps(self.builder), self.embed)
+
+    def _tables(self, units: Units, batcher: _Batcher) -> Iterator[pa.Table]:
+        generate = getattr(self.builder, "_generate_tables", None) or self.builder._generate_examples
+        try:
+            for table in batcher.tables(chain.from_iterable(generate(**each) for each in units.arguments)):
+                yield embed_table_storage(table, local_files=True, remote_files=False) if self.embed else table
+        except Exception as error:
+            place = f"{'after' if batcher.in_generator else 'at'} the example with key {str(batcher.key)!r}"
+            place = "before its first example" if batcher.key is NO_KEY else place
+            raise GenerationError(
+                f"{type(self.builder).__name__} failed in {units.name}, {place}: {error!r}. Finished jobs are kept."
+            ) from error
+
+    def __call__(self, units: Units, writer: ShardWriter, advance: Advance) -> dict[str, Any]:
+        batcher = _Batcher(self.builder.info.features, self.builder._writer_batch_size or BATCH_ROWS)
+        data_bytes = 0
+        for table in self._tables(units, batcher):
+            for batch in table.to_batches():
+                writer.write(batch)
+            data_bytes += table.nbytes
+            advance(len(table))
+        confirm(units.stamps)
+        return {"data_bytes": data_bytes}
+
+
+def _restored(builder: bytes, embed: bool) -> Generate:
+    return Generate(dill.loads(builder), embed)

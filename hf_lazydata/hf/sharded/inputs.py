@@ -1,0 +1,94 @@
+"""The arguments of a generator as a key, with the contents of the files that they name."""
+
+import os
+from collections.abc import Iterator
+from pathlib import PurePath
+
+import datasets
+from datasets.utils.track import TrackedIterableFromGenerator
+
+from hf_lazydata.errors import ChangedInputError, shown
+from hf_lazydata.hashing import digest_of, key_of
+from hf_lazydata.hf.sharded.code import value_key
+from hf_lazydata.sources.identity import Extent, HashMemo, Stamp
+
+# As arguments these are far more often separators than folders.
+NOT_FOLDERS = ("", ".", "..", "/", "//")
+
+
+def _parts(value: object) -> list[object] | None:
+    if isinstance(value, dict):
+        return [part for item in value.items() for part in item]
+    if isinstance(value, list | tuple):
+        return list(value)
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=repr)
+    if isinstance(value, TrackedIterableFromGenerator):  # iter_files and iter_archive
+        return [argument for argument in value.args if not isinstance(argument, datasets.DownloadConfig)]
+    return None
+
+
+def described(value: object) -> object:
+    """A JSON-like stand-in that is the same for equal arguments in any process."""
+    if isinstance(value, str | PurePath):
+        return ascii(str.__str__(value) if isinstance(value, str) else os.fspath(value))
+    if value is None or isinstance(value, bool | int | float):
+        return [repr(value)]
+    parts = _parts(value)
+    return [type(value).__name__, value_key(value) if parts is None else [described(part) for part in parts]]
+
+
+def named_paths(value: object, data_dir: object = None) -> Iterator[str]:
+    """The local files and folders among the values, at any depth."""
+    if isinstance(value, str | PurePath):
+        name = os.fspath(value).rpartition("::")[2]  # the outer file of "zip://inner::outer.zip"
+        if len(name) < 4096 and (name not in NOT_FOLDERS or value == data_dir) and os.path.exists(name):
+            yield os.path.abspath(name)
+    else:
+        for part in value.values() if isinstance(value, dict) else _parts(value) or ():
+            yield from named_paths(part, data_dir)
+
+
+def stamps_key(path: str, cache_dir: str) -> str:
+    """Changes with the stamp of a file, or of any file in a folder. The cache itself is passed over."""
+    files = [path] if os.path.isfile(path) else []
+    for folder, folders, names in os.walk(path, followlinks=True):
+        skipped = ("__pycache__", ".git")
+        folders[:] = sorted(f for f in folders if f not in skipped and os.path.join(folder, f) != cache_dir)
+        files += filter(os.path.isfile, (os.path.join(folder, name) for name in sorted(names)))
+    stamps = [Stamp.of(file) for file in files]
+    if stamps:
+        max(stamps, key=lambda stamp: stamp.ctime_ns).settle()
+    return key_of([ascii(file) for file in files], stamps)
+
+
+class Inputs:
+    """Identifies a file by its contents, and a folder, which may hold millions of files, by their stamps."""
+
+    def __init__(self, memo: HashMemo, cache_dir: str) -> None:
+        self._memo, self._cache_dir = memo, cache_dir
+        self._folders: dict[str, str] = {}
+        self._stamps: dict[str, Stamp] = {}
+
+    def key(self, path: str) -> str:
+        if not os.path.isfile(path):
+            if path not in self._folders:
+                self._folders[path] = stamps_key(path, self._cache_dir)
+            return self._folders[path]
+        stamp = self._stamps.setdefault(path, Stamp.of(path))
+        if (extents := self._memo.recall(path, stamp, "whole")) is None:
+            stamp.settle()
+            extents = [Extent(0, stamp.size, digest_of(path))]
+            self._memo.remember(path, stamp, "whole", extents)
+        return extents[0].digest
+
+    def stamps(self, paths: list[str]) -> dict[str, Stamp]:
+        """Those of the files among `paths`, as they were when their keys were made."""
+        return {path: self._stamps[path] for path in paths if path in self._stamps}
+
+
+def confirm(stamps: dict[str, Stamp]) -> None:
+    for path, stamp in stamps.items():
+        # A generator may delete a file that it has finished with.
+        if os.path.exists(path) and Stamp.of(path) != stamp:
+            raise ChangedInputError.of(shown(path))
