@@ -21,6 +21,10 @@ class InputError(LazyDataError, ValueError):
     """The input cannot be read as asked."""
 
 
+class MissingColumnError(InputError):
+    """The input has no column of the name that was asked for."""
+
+
 class ChangedInputError(LazyDataError, RuntimeError):
     """A file changed while it was being read."""
 

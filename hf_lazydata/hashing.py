@@ -1,5 +1,6 @@
 """The one hash behind keys and checksums: 128-bit XXH3, in hex."""
 
+import os
 from collections.abc import Iterator
 
 import msgspec
@@ -15,11 +16,13 @@ def key_of(*parts: object) -> str:
 
 def read_range(path: str, start: int, stop: int, size: int = 1 << 19) -> Iterator[bytes]:
     """The bytes of a range, in blocks that by default fit the processor's cache."""
-    with open(path, "rb", buffering=0) as file:
-        file.seek(start)
-        while start < stop and (block := file.read(min(size, stop - start))):
+    descriptor = os.open(path, os.O_RDONLY)  # a file object would double the cost of a small file
+    try:
+        while start < stop and (block := os.pread(descriptor, min(size, stop - start), start)):
             start += len(block)
             yield block
+    finally:
+        os.close(descriptor)
 
 
 def digest_of(path: str, start: int = 0, stop: int = 2**63) -> str:

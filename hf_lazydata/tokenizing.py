@@ -24,7 +24,7 @@ from hf_lazydata.shards.writer import ShardWriter
 from hf_lazydata.sources.dataset import plan_dataset
 from hf_lazydata.sources.identity import HashMemo
 from hf_lazydata.sources.options import ReadOptions
-from hf_lazydata.sources.pieces import Piece
+from hf_lazydata.sources.pieces import Piece, check_columns
 from hf_lazydata.sources.planning import Planner
 from hf_lazydata.sources.source import Skipped, Tally
 from hf_lazydata.stores.report import Report, SkippedRecord
@@ -36,6 +36,7 @@ DROPPED = ("blank", "null", "no_tokens", "bad_record")
 THREADS_PER_PROCESS = 4
 # A Python tokenizer runs on one thread, so its pieces are small enough to spread one file over processes.
 PYTHON_PIECE_BYTES = 8_000_000
+SMALL_FILE = 50_000
 # Room in a shard for Arrow's schema and headers.
 SHARD_OVERHEAD = 800
 
@@ -135,11 +136,11 @@ def build_store(
     cache = cache_for(options)
     memo = HashMemo(cache.hashes, forget=options.force)
     piece_bytes = min(options.piece_bytes, PYTHON_PIECE_BYTES) if tokenizer.python else options.piece_bytes
-    runner = Runner(cache, options.shard_bytes, options.force, _processes(tokenizer, options), min(cores(), 4))
     task = _Tokenize(tokenizer, cores())
 
     @contextmanager
     def progress(left: list[Job[Piece]]) -> Iterator[Advance]:
+        check_columns([job.work for job in left])
         if (processes := min(runner.processes, len(left))) > 1:
             task.close()  # threads do not survive a fork
             task.threads = math.ceil(cores() / processes)
@@ -162,6 +163,10 @@ def build_store(
             Job(key_of(FORMAT_VERSION, piece.key, tokenizer.key, options.shard_bytes), piece, str(piece), piece.size)
             for piece in pieces
         ]
+        # Reading small files is all Python and system calls, at which threads only get in each other's way.
+        are_small = not isinstance(data, datasets.Dataset) and sum(job.size for job in jobs) < len(data) * SMALL_FILE
+        readers = 1 if are_small else min(cores(), THREADS_PER_PROCESS)
+        runner = Runner(cache, options.shard_bytes, options.force, _processes(tokenizer, options), readers)
         store = TokenStore.build("tokens", runner, task, jobs, progress, describe, tokenizer.specials)
     memo.save()
     return store

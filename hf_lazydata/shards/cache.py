@@ -8,8 +8,8 @@ hashes/          remembered hashes of input files
 
 import os
 import shutil
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,7 @@ from hf_lazydata.shards.writer import ShardWriter
 
 FOLDER = "hf_lazydata"
 LEASE = "lease"
+JOBS = "jobs.json"
 GATE = "gate"
 
 
@@ -73,10 +74,17 @@ class Cache:
         receipt = read_record(self.job(key) / RECEIPT, Receipt)
         return receipt if receipt and receipt.key == key and self.is_whole(receipt) else None
 
-    def lock_job(self, key: str, *, wait: bool) -> locks.Lock | None:
+    def _lock_file(self, key: str) -> Path:
+        self.work.mkdir(parents=True, exist_ok=True)
+        return self.work / f"{key}.lock"
+
+    def lock_job(self, key: str) -> locks.Lock:
         with writing_to(self.root):
-            self.work.mkdir(parents=True, exist_ok=True)
-            return locks.acquire(self.work / f"{key}.lock", wait=wait)
+            return locks.acquire(self._lock_file(key))
+
+    def try_lock_job(self, key: str) -> locks.Lock | None:
+        with writing_to(self.root):
+            return locks.try_acquire(self._lock_file(key))
 
     def discard(self, key: str) -> None:
         """Remove a job, whose lock the caller holds. Readers that have mapped its shards keep them."""
@@ -102,15 +110,11 @@ class Cache:
             writer.abandon()
             shutil.rmtree(folder, ignore_errors=True)
 
-    @contextmanager
-    def gate(self, *, shared: bool) -> Iterator[None]:
+    def gate(self, *, shared: bool) -> locks.Lock:
         """Pruning holds this alone, so that no store comes into use while it decides what to remove."""
-        lock = locks.acquire(self.root / GATE, shared=shared)
-        assert lock
-        with lock:
-            yield
+        return locks.acquire(self.root / GATE, shared=shared)
 
-    def lease(self, key: str, jobs: Sequence[str] | None = None) -> locks.Lock | None:
+    def lease(self, key: str, jobs: Sequence[str] | None = None) -> locks.Lock:
         """Keep a store and its jobs from being pruned. Given `jobs`, the store is registered if it is new."""
         folder = self.store(key)
         with writing_to(self.root):
@@ -118,7 +122,7 @@ class Cache:
             with self.gate(shared=True):
                 if jobs is not None:
                     folder.mkdir(parents=True, exist_ok=True)
-                    put(folder / "jobs.json", msgspec.json.encode(jobs))
+                    put(folder / JOBS, msgspec.json.encode(jobs))
                 lease = locks.acquire(folder / LEASE, shared=True)
         with suppress(OSError):
             os.utime(folder / LEASE)  # the time of last use

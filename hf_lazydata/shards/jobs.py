@@ -47,7 +47,7 @@ class _Attempt(Generic[Work]):
 
     def __call__(self, job: Job[Work], advance: Advance) -> tuple[Receipt, bool] | None:
         """The receipt and whether the job ran here, or None if another process is at it."""
-        if (lock := self.cache.lock_job(job.key, wait=self.wait)) is None:
+        if (lock := (self.cache.lock_job if self.wait else self.cache.try_lock_job)(job.key)) is None:
             return None
         with lock:
             if not self.force and (receipt := self.cache.finished(job.key)):

@@ -25,27 +25,39 @@ class Lock:
         self.release()
 
 
-def acquire(path: Path, *, shared: bool = False, wait: bool = True) -> Lock | None:
-    """None if another holds it and `wait` is off. The holder of an exclusive lock may delete its file."""
+def _open(path: Path, *, create: bool) -> int:
+    try:
+        return os.open(path, os.O_RDWR | (os.O_CREAT if create else 0), 0o666)
+    except OSError as error:
+        if error.errno not in READ_ONLY or not path.exists():
+            raise
+        return os.open(path, os.O_RDONLY)
+
+
+def _take(path: Path, operation: int, *, create: bool = True) -> Lock:
     while True:
+        lock = Lock(descriptor := _open(path, create=create))
         try:
-            descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
-        except OSError as error:
-            if not (shared and error.errno in READ_ONLY and path.exists()):
-                raise
-            descriptor = os.open(path, os.O_RDONLY)
-        lock = Lock(descriptor)
-        try:
-            fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
+            fcntl.flock(descriptor, operation)
             if os.path.samestat(os.fstat(descriptor), os.stat(path)):
                 return lock
-        except BlockingIOError:
-            lock.release()
-            return None
         except FileNotFoundError:
             pass
         except OSError as error:
-            if error.errno not in NO_LOCKS:
-                raise
-            return lock
-        lock.release()  # its file was deleted while we waited
+            if error.errno in NO_LOCKS:
+                return lock
+            lock.release()
+            raise
+        lock.release()  # its file was deleted while we waited, as the holder of an exclusive lock may do
+
+
+def acquire(path: Path, *, shared: bool = False) -> Lock:
+    return _take(path, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+
+
+def try_acquire(path: Path, *, create: bool = True) -> Lock | None:
+    """An exclusive lock, or None if another holds it."""
+    try:
+        return _take(path, fcntl.LOCK_EX | fcntl.LOCK_NB, create=create)
+    except BlockingIOError:
+        return None

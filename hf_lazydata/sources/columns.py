@@ -25,4 +25,6 @@ def as_texts(source: Source, column: pa.Array, first_row: int) -> pa.Array:
     """Arrow's readers do not check that strings are UTF-8."""
     if pa.types.is_dictionary(column.type):
         column = column.dictionary.cast(pa.large_binary()).take(column.indices)
-    return source.validated(column.cast(pa.large_binary()), lambda row, _: first_row + row)
+    data = column.cast(pa.large_binary())
+    data.validate(full=True)
+    return source.validated(data, lambda row, _: first_row + row)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from hf_lazydata.hashing import read_range
 from hf_lazydata.sources.formats import Format
+from hf_lazydata.sources.json_array import starts_array
 from hf_lazydata.sources.options import ReadOptions
 from hf_lazydata.sources.streams import with_lf
 
@@ -71,7 +72,7 @@ def divider_for(format: Format, options: ReadOptions, find_cut: FindCut) -> Divi
     """None for a file that can only be read from its start."""
     if format.compression or options.encoding != "utf-8":
         return None
-    if format.name == "jsonl":
+    if format.name in ("json", "jsonl"):
         return AtSeparator("\n", any_line_end=False)
     if format.name != "text":
         return None
@@ -81,9 +82,11 @@ def divider_for(format: Format, options: ReadOptions, find_cut: FindCut) -> Divi
     return None if options.skips else InsideDocument(find_cut)
 
 
-def boundaries(path: str, size: int, piece_size: int, divider: Divider) -> Iterator[tuple[int, str]]:
+def boundaries(path: str, format: Format, size: int, piece_size: int, divider: Divider) -> Iterator[tuple[int, str]]:
     """The offset at which each piece but the first starts, and its context."""
     position = piece_size
+    if format.name == "json" and starts_array(_read(path, 0, WINDOW)):
+        return
     while position < size:
         if found := divider.after(path, position, size):
             yield found

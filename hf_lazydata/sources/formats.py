@@ -2,18 +2,48 @@
 
 import os
 from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
-from hf_lazydata.sources import json_lines, text
+from hf_lazydata.errors import InputError, shown
+from hf_lazydata.sources import columnar, delimited, json_array, json_lines, text
 from hf_lazydata.sources.batches import Texts
-from hf_lazydata.sources.source import Source
+from hf_lazydata.sources.source import Source, cut_off
+
+
+def _read_json(source: Source) -> Iterator[Texts]:
+    """A .json file holds an array, or else lines."""
+    blocks = source.utf8_blocks()
+    first = b""
+    try:
+        while not first.strip() and (block := next(blocks, None)) is not None:
+            first += block
+    except EOFError:
+        source.bad(1, cut_off())
+        return
+    is_array = source.extent.start == 0 and json_array.starts_array(first)
+    yield from (json_array if is_array else json_lines).read(source, chain([first], blocks))
+
 
 READERS: dict[str, Callable[[Source], Iterator[Texts]]] = {
     "text": text.read,
-    "jsonl": json_lines.read,
+    "jsonl": lambda source: json_lines.read(source, source.utf8_blocks()),
+    "json": _read_json,
+    "csv": delimited.read,
+    "parquet": columnar.read_parquet,
+    "arrow": columnar.read_arrow,
 }
-EXTENSIONS = {"jsonl": "jsonl", "ndjson": "jsonl", "json": "jsonl"}
+EXTENSIONS = {
+    "txt": "text",
+    "json": "json",
+    **dict.fromkeys(["jsonl", "ndjson"], "jsonl"),
+    **dict.fromkeys(["csv", "tsv"], "csv"),
+    **dict.fromkeys(["parquet", "pq"], "parquet"),
+    **dict.fromkeys(["arrow", "arrows", "feather"], "arrow"),
+}
 COMPRESSIONS = {"gz": "gz", "gzip": "gz", "zst": "zst", "zstd": "zst", "bz2": "bz2", "xz": "xz"}
+# Some of these would pass for text.
+CONTAINERS = {"tar", "tgz", "zip", "7z", "rar", "lz4", "pdf", "xls", "xlsx", "ods", "docx"}
 
 
 class Format(NamedTuple):
@@ -26,9 +56,8 @@ class Format(NamedTuple):
         _, *extensions = os.path.basename(path).lower().split(".")
         compression = COMPRESSIONS.get(extensions[-1]) if extensions else None
         for extension in reversed(extensions):
-            extension = extension.partition("-")[0]
-            if extension == "txt":
-                break
-            if extension in EXTENSIONS:
-                return cls(EXTENSIONS[extension], compression)
+            if extension in CONTAINERS:
+                raise InputError(f"{shown(path)} is a .{extension} file. Unpack it, or save its text as text or CSV.")
+            if name := EXTENSIONS.get(extension.partition("-")[0]):
+                return cls(name, compression)
         return cls("text", compression)

@@ -17,6 +17,8 @@ from hf_lazydata.atomic import put
 from hf_lazydata.errors import InputError, shown
 from hf_lazydata.hashing import Hash
 
+WHOLE = "whole"  # the rule of a file that is not divided
+
 
 class Stamp(NamedTuple):
     size: int

@@ -14,7 +14,7 @@ import pyarrow.json
 from hf_lazydata.sources import streams
 from hf_lazydata.sources.batches import Texts
 from hf_lazydata.sources.json_records import broken, long_text, text_of
-from hf_lazydata.sources.source import BadRecord, Source, cut_off
+from hf_lazydata.sources.source import BadRecord, Source, cut_off, looks_misread
 from hf_lazydata.utf8 import count_lines
 
 # Below this, a call to Arrow costs more than it saves.
@@ -50,9 +50,13 @@ def _parse_lines(source: Source, block: memoryview, first_line: int) -> Iterator
                 try:
                     record = json.loads(text)
                 except (ValueError, RecursionError) as error:
-                    raise source.invalid_text() if streams.BAD_BYTE in text else broken(error) from None
+                    raise source.invalid_text() if looks_misread(text) else broken(error) from None
             yield number, text_of(record, source.options.text_column)
         except BadRecord as problem:
+            if number == 1 and line.lstrip().startswith(b"["):
+                problem.remedy = "If the file is one JSON array, name it .json. Else fix the record"
+            elif number == 1 and line.strip() == b"{":
+                problem.remedy = "Write each record on one line, or the records as one array"
             source.bad(number, problem)
 
 
@@ -62,11 +66,11 @@ def _read_one(source: Source, record: bytearray, line: int) -> Iterator[Texts]:
     yield from fragments or source.records(_parse_lines(source, memoryview(record), line))
 
 
-def read(source: Source) -> Iterator[Texts]:
+def read(source: Source, blocks: Iterator[bytes]) -> Iterator[Texts]:
     line = source.extent.first_line
     pending = bytearray()  # a line that began in an earlier block
     try:
-        for data in source.utf8_blocks():
+        for data in blocks:
             start, stop = 0, data.rfind(b"\n") + 1
             view = memoryview(data)
             if stop and pending:

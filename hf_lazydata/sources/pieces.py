@@ -1,16 +1,19 @@
 """A piece is the input of one job: a range of a large file, or several small files."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from hf_lazydata.errors import ChangedInputError, InputError, shown
+from hf_lazydata.errors import ChangedInputError, InputError, MissingColumnError, shown
 from hf_lazydata.hashing import digest_of, key_of
 from hf_lazydata.sources.batches import Texts
 from hf_lazydata.sources.formats import READERS, Format
 from hf_lazydata.sources.identity import Extent, Stamp, unreadable
 from hf_lazydata.sources.options import ReadOptions
 from hf_lazydata.sources.source import Skipped, Source, Tally
+
+MAX_SAMPLES = 32
 
 
 class Piece(Protocol):
@@ -97,3 +100,18 @@ class FilePiece:
     def locate(self, skipped: Skipped) -> tuple[str, int]:
         span = self.spans[skipped.span]
         return span.path, span.extent.first_line + skipped.lines_in
+
+
+def check_columns(pieces: Sequence[Piece]) -> None:
+    """Read the start of one file of each folder and format, so that a missing column is found before any work."""
+    samples: dict[tuple[str, Format], FilePiece] = {}
+    for piece in pieces:
+        if isinstance(piece, FilePiece):
+            for span in (span for span in piece.spans if span.format.name != "text" and span.extent.start == 0):
+                samples.setdefault((os.path.dirname(span.path), span.format), FilePiece([span], piece.options))
+    for sample in list(samples.values())[1:MAX_SAMPLES]:  # the first is about to be read anyway
+        try:
+            next(sample.read(Tally()), None)
+        except InputError as error:
+            if isinstance(error, MissingColumnError):  # other faults wait their turn, so the jobs before them finish
+                raise

@@ -10,7 +10,7 @@ import numpy as np
 from hf_lazydata.hashing import Hash, key_of, read_range
 from hf_lazydata.sources.dividing import FindCut, boundaries, divider_for
 from hf_lazydata.sources.formats import Format
-from hf_lazydata.sources.identity import Extent, HashMemo, Stamp, unreadable
+from hf_lazydata.sources.identity import WHOLE, Extent, HashMemo, Stamp, unreadable
 from hf_lazydata.sources.options import ReadOptions
 from hf_lazydata.sources.pieces import FilePiece, Span
 from hf_lazydata.threads import cores
@@ -51,21 +51,20 @@ class Planner:
 
     def _rule(self, format: Format, size: int) -> str:
         if size <= self.piece_size or divider_for(format, self.options, self.find_cut) is None:
-            return "whole"
+            return WHOLE
         return key_of(self.piece_size, format, self.options.boundary or self.cut_rule)
 
     def _extents(self, path: str, stamp: Stamp, pool: ThreadPoolExecutor) -> list[Extent]:
         stamp.settle()
         format = Format.of(path)
-        divider = divider_for(format, self.options, self.find_cut)
+        if self._rule(format, stamp.size) == WHOLE or not (divider := divider_for(format, self.options, self.find_cut)):
+            return [Extent(0, stamp.size, _scan(path, 0, stamp.size, None)[0])]
         try:
-            inner = list(boundaries(path, stamp.size, self.piece_size, divider)) if divider else []
+            inner = list(boundaries(path, format, stamp.size, self.piece_size, divider))
         except OSError as error:
             raise unreadable(path, error) from error
         ranges = list(pairwise([(0, ""), *inner, (stamp.size, "")]))
-        scans = (pool.map if inner else map)(
-            lambda ends: _scan(path, ends[0][0], ends[1][0], format.name if inner else None), ranges
-        )
+        scans = pool.map(lambda ends: _scan(path, ends[0][0], ends[1][0], format.name), ranges)
         extents, line = [], 1
         for ((start, context), (stop, next_context)), (digest, lines) in zip(ranges, scans, strict=True):
             extents.append(Extent(start, stop, digest, line, context, open_end=bool(next_context)))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from hf_lazydata.errors import InputError, shown
+from hf_lazydata.errors import InputError, MissingColumnError, shown
 from hf_lazydata.sources import streams
 from hf_lazydata.sources.identity import Extent
 from hf_lazydata.sources.options import ReadOptions
@@ -18,8 +18,8 @@ MAX_LOCATED = 10_000
 class BadRecord(Exception):
     """Raised by code that knows what is wrong with a record, for the reader that knows where it is."""
 
-    def __init__(self, cause: str, remedy: str = "Fix the record") -> None:
-        self.cause, self.remedy = cause, remedy
+    def __init__(self, cause: str, remedy: str = "Fix the record", kind: type[InputError] = InputError) -> None:
+        self.cause, self.remedy, self.kind = cause, remedy, kind
 
 
 def cut_off() -> BadRecord:
@@ -43,6 +43,11 @@ class Tally:
     skipped: list[Skipped] = field(default_factory=list)
 
 
+def looks_misread(text: str) -> bool:
+    """Whether another encoding is the likely reason that a text does not parse. UTF-16 read as UTF-8 has NULs."""
+    return streams.BAD_BYTE in text or "\0" in text
+
+
 def find_column(wanted: str, columns: Sequence[str]) -> int | None:
     """The position of a column, by its exact name or else regardless of letter case and surrounding spaces."""
     found = [index for index, name in enumerate(columns) if name == wanted] or [
@@ -56,7 +61,8 @@ def find_column(wanted: str, columns: Sequence[str]) -> int | None:
 
 def no_column(wanted: str, columns: Sequence[str]) -> BadRecord:
     listed = ", ".join(repr(name[:60]) for name in columns[:30]) or "none"
-    return BadRecord(f"there is no column {wanted!r} (columns: {listed})", "Name the right one with text_column=")
+    cause = f"there is no column {wanted!r} (columns: {listed})"
+    return BadRecord(cause, "Name the right one with text_column=", MissingColumnError)
 
 
 @dataclass
@@ -83,7 +89,7 @@ class Source:
 
     def error(self, line: int | None, problem: BadRecord, alternative: str = "") -> InputError:
         where = shown(self.path) + ("" if line is None else f", {self.unit} {line}")
-        return InputError(f"{where}: {problem.cause}. {problem.remedy}{alternative}.")
+        return problem.kind(f"{where}: {problem.cause}. {problem.remedy}{alternative}.")
 
     def bad(self, line: int, problem: BadRecord) -> None:
         """Stop at a bad record, or note that it was skipped."""
@@ -122,8 +128,8 @@ class Source:
                     self.bad(line_of(row, data[: error.start]), self.invalid_text())
             return pa.array(valid, pa.large_string())
 
-    def records(self, numbered: Iterator[tuple[int, str | None]]) -> Iterator[pa.Array]:
-        """Arrays of the texts of a reader that yields (line, text) one record at a time."""
+    def records(self, numbered: Iterator[tuple[int, str | None]]) -> Iterator[list[bytes | None]]:
+        """The valid texts of a reader that yields (line, text) one record at a time."""
         texts: list[bytes | None] = []
         size = 0
         for line, text in numbered:
@@ -133,6 +139,6 @@ class Source:
                 self.bad(line, self.invalid_text(error.object[error.start]))
             size += len(text or "") + 8
             if size >= streams.BLOCK_BYTES * 3 // 4:
-                yield pa.array(texts, pa.large_binary()).view(pa.large_string())
+                yield texts
                 texts, size = [], 0
-        yield pa.array(texts, pa.large_binary()).view(pa.large_string())
+        yield texts

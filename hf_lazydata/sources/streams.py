@@ -5,9 +5,9 @@ import codecs
 import lzma
 import sys
 from collections.abc import Callable, Iterator
-from typing import IO, Any
+from typing import Any
 
-from isal import igzip, isal_zlib
+from isal import igzip_lib
 
 from hf_lazydata.errors import InputError, shown
 from hf_lazydata.hashing import read_range
@@ -18,6 +18,7 @@ else:
     from backports import zstd
 
 BLOCK_BYTES = 4 << 20
+MAX_UNPACKED_BYTES = 4_000_000_000
 
 # A byte that does not decode becomes a lone surrogate, which no valid text holds. That keeps the record around it
 # whole, so that it can be located, or skipped alone.
@@ -25,17 +26,13 @@ BAD_BYTE = "\udcff"
 codecs.register_error("hf_lazydata.mark", lambda error: (BAD_BYTE, getattr(error, "end", 0)))
 
 
-def _open_zstd(file: IO[bytes]) -> Any:
+DAMAGED: Any = (OSError, lzma.LZMAError, zstd.ZstdError, igzip_lib.IsalError)
+DECOMPRESSORS: dict[str, Callable[[], Any]] = {
+    "gz": lambda: igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_GZIP),
     # Public corpora are packed with --long=31, which the default window limit refuses.
-    return zstd.open(file, options={zstd.DecompressionParameter.window_log_max: 31})
-
-
-DAMAGED: Any = (OSError, lzma.LZMAError, zstd.ZstdError, isal_zlib.error)
-DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
-    "gz": igzip.open,
-    "zst": _open_zstd,
-    "bz2": bz2.open,
-    "xz": lzma.open,
+    "zst": lambda: zstd.ZstdDecompressor(options={zstd.DecompressionParameter.window_log_max: 31}),
+    "bz2": bz2.BZ2Decompressor,
+    "xz": lzma.LZMADecompressor,
 }
 
 
@@ -45,27 +42,40 @@ def plain_blocks(path: str, start: int, stop: int, advance: Callable[[int], None
         yield block
 
 
-def decompressed_blocks(path: str, compression: str, advance: Callable[[int], None]) -> Iterator[bytes]:
-    """Raises EOFError for a cut-off archive, after all that could be read."""
-    with open(path, "rb") as file, DECOMPRESSORS[compression](file) as stream:
-        position, more = 0, bool(file.peek(1))
-        while more:
-            parts, size = [], 0
+def _decompressed(path: str, compression: str, advance: Callable[[int], None]) -> Iterator[bytes]:
+    """The libraries' file objects would pass over a damaged later member, and drop the last text before a cut."""
+    member = None
+    for data in read_range(path, 0, 2**63, 1 << 17):
+        advance(len(data))
+        while data or (member and not member.needs_input):
+            if member is None and not (data := data.lstrip(b"\0")):  # members may be padded
+                break
+            member = member or DECOMPRESSORS[compression]()
             try:
-                while size < BLOCK_BYTES and (more := bool(part := stream.read1(1 << 18))):
-                    parts.append(part)
-                    size += len(part)
-            except EOFError:
-                yield b"".join(parts)
-                raise
+                yield member.decompress(data, 1 << 20)
             except DAMAGED as error:
                 raise InputError(
                     f"{shown(path)} is damaged, or is not {compression} data ({shown(error)}). "
                     "Fetch it again, or correct its extension."
                 ) from error
-            advance(file.tell() - position)
-            position = file.tell()
-            yield b"".join(parts)
+            data, member = (member.unused_data, None) if member.eof else (b"", member)
+    if member:
+        raise EOFError("it ends too early")
+
+
+def decompressed_blocks(path: str, compression: str, advance: Callable[[int], None]) -> Iterator[bytes]:
+    """Raises EOFError for a cut-off archive, after all that could be read."""
+    parts, size = [], 0
+    try:
+        for part in _decompressed(path, compression, advance):
+            parts.append(part)
+            if (size := size + len(part)) >= BLOCK_BYTES * 3 // 4:
+                yield b"".join(parts)
+                parts, size = [], 0
+    except EOFError:
+        yield b"".join(parts)
+        raise
+    yield b"".join(parts)
 
 
 def decoded(blocks: Iterator[bytes], encoding: str) -> Iterator[str]:

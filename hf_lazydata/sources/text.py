@@ -24,6 +24,15 @@ def _validated(source: Source, documents: pa.Array, line: int) -> pa.Array:
     return source.validated(documents, lambda row, before: int(first_lines()[row]) + before.count(b"\n"))
 
 
+def _last(source: Source, document: bytes, line: int) -> list[bytes | None]:
+    try:
+        document.decode()
+    except UnicodeDecodeError as error:
+        source.bad(line + document.count(b"\n", 0, error.start), source.invalid_text())
+        return []
+    return [document]
+
+
 class _LongDocument:
     """Passes a document on in fragments. Where bad records are skipped, they wait until the whole proves valid."""
 
@@ -72,4 +81,4 @@ def read(source: Source) -> Iterator[Texts]:
     if long or source.extent.open_end:
         yield from (long or _LongDocument(source)).add(tail, line, last=not source.extent.open_end)
     elif tail or not separator:
-        yield _validated(source, one_row(tail, pa.large_binary()), line)
+        yield _last(source, tail, line)

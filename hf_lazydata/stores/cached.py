@@ -34,16 +34,16 @@ def _empty_stream() -> bytes:
 class CachedStore:
     """It pickles as its path, and cannot be pruned while it is open."""
 
-    def __init__(self, path: Path, manifest: Manifest, lease: Lock | None, jobs_run: int = 0) -> None:
+    def __init__(self, path: Path, manifest: Manifest, lease: Lock, jobs_run: int = 0) -> None:
         self.path, self.manifest, self.jobs_run = path, manifest, jobs_run
         self.cache = Cache(path.parent.parent)
-        self._lease = _leases[path] = lease  # type: ignore[assignment]
+        self._lease = _leases[path] = lease
 
     @classmethod
     def open(cls, path: Path) -> Self:
         cache = Cache(path.parent.parent)
-        lease = (_leases.get(path) or cache.lease(path.name)) if path.is_dir() else None
-        if (manifest := read_record(path / MANIFEST, Manifest)) is None:
+        lease = (_leases.get(path) or cache.lease(path.name)) if (path / MANIFEST).is_file() else None
+        if lease is None or (manifest := read_record(path / MANIFEST, Manifest)) is None:
             raise NotFoundError(f"There is no finished store at {shown(path)}. Build it again from its input.")
         for receipt in manifest.jobs:
             if not cache.is_whole(receipt):

@@ -114,6 +114,18 @@ def test_the_old_sequence(script, feature, given, stored, streaming):
     assert rows(path, streaming=streaming) == [{"x": stored}]
 
 
+def test_a_script_that_looks_at_its_own_features(script):
+    body = """
+def probe(self):
+    feature = self.info.features["x"]
+    assert isinstance(feature, datasets.Sequence) and list(feature.feature) == ["a"]
+    return self.info.features.encode_example({"x": [{"a": 1}]})
+"""
+    path = script(features=f"x=datasets.Sequence({{'a': {INT}}})", body=body, rows="[self.probe()]")
+    dataset = load_dataset(path, split="train", trust_remote_code=True)
+    assert dataset.to_list() == [{"x": {"a": [1]}}] and type(dataset.features) is datasets.Features
+
+
 def test_other_code_sees_todays_datasets(script):
     rows(script(top="import datasets.tasks"))
     lists = {"a": datasets.List(datasets.Value("int32"))}

@@ -30,6 +30,8 @@ def read(path, **options):
                 if item.last:
                     texts.append("".join(parts))
                     parts = []
+            elif isinstance(item, list):
+                texts += [None if text is None else text.decode() for text in item]
             else:
                 texts += item.to_pylist()
         skipped += sorted(piece.locate(note)[1] for note in tally.skipped)

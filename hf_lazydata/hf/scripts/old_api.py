@@ -9,6 +9,7 @@ from typing import Any
 import datasets
 
 from hf_lazydata.errors import MissingPackageError, ScriptError
+from hf_lazydata.hf.scripts.old_examples import adapter
 
 BEAM = (
     "This script is built on Apache Beam, which datasets no longer runs. Use a Parquet copy of the dataset, or port "
@@ -24,16 +25,20 @@ TASKS += ["QuestionAnsweringExtractive", "Summarization", "TaskTemplate", "TextC
 class _Columns(dict[str, Any]):
     """A sequence of dicts, which is stored as a dict of lists. To an outer sequence it is not a dict."""
 
+    feature: Any = None
+
 
 class _SequenceType(type):
     def __instancecheck__(cls, instance: object) -> bool:
-        return isinstance(instance, datasets.Sequence)
+        return isinstance(instance, datasets.Sequence | _Columns)
 
 
 class OldSequence(metaclass=_SequenceType):
     def __new__(cls, feature: Any, length: int = -1, id: str | None = None) -> Any:
         if isinstance(feature, dict) and not isinstance(feature, _Columns):
-            return _Columns({name: datasets.List(_listed(each), length) for name, each in feature.items()})
+            columns = _Columns({name: datasets.List(_listed(each), length) for name, each in feature.items()})
+            columns.feature = feature
+            return columns
         return datasets.List(_listed(feature), length, id=id)
 
 
@@ -41,7 +46,28 @@ def _listed(feature: Any) -> Any:
     """`[feature]` used to mean a list of it, at any depth."""
     if isinstance(feature, list | tuple):
         return datasets.List(_listed(feature[0]))
-    return {name: _listed(each) for name, each in feature.items()} if isinstance(feature, dict) else feature
+    is_plain_dict = isinstance(feature, dict) and not isinstance(feature, _Columns)
+    return {name: _listed(each) for name, each in feature.items()} if is_plain_dict else feature
+
+
+class _FeaturesType(type):
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, datasets.Features)
+
+
+class OldFeatures(datasets.Features, metaclass=_FeaturesType):  # type: ignore[misc]
+    """For scripts that walk their own features, or try an example against them."""
+
+    def __init__(self, /, *arguments: Any, **columns: Any) -> None:
+        given = dict(*arguments, **columns)
+        super().__init__(given)
+        dict.update(self, _listed(given))  # the base class has turned sequences of dicts into plain dicts
+
+    def encode_example(self, example: Any) -> Any:
+        try:
+            return super().encode_example(example)
+        except AttributeError:  # a list where today's features want a dict
+            return super().encode_example(adapt(example) if (adapt := adapter(self)) else example)
 
 
 class _TaskTemplate:
@@ -87,7 +113,11 @@ class _Overlay(ModuleType):
 
 def _overlays() -> dict[str, ModuleType]:
     tasks = {name: type(name, (_TaskTemplate,), {}) for name in TASKS}
-    sequence, info, beam = {"Sequence": OldSequence}, {"DatasetInfo": OldDatasetInfo}, _BeamBasedBuilder
+    sequence, info, beam = (
+        {"Sequence": OldSequence, "Features": OldFeatures},
+        {"DatasetInfo": OldDatasetInfo},
+        _BeamBasedBuilder,
+    )
     downloads = {name: getattr(datasets, name) for name in ("DownloadConfig", "DownloadManager", "DownloadMode")}
     additions: dict[str, dict[str, Any]] = {
         "datasets": {**sequence, **info, **tasks, "BeamBasedBuilder": beam},

@@ -14,6 +14,7 @@ from datasets.streaming import extend_module_for_streaming
 from hf_lazydata.errors import ScriptError
 from hf_lazydata.hf.downloads import download_manager
 from hf_lazydata.hf.own_cache import OwnCacheBuilder, undefined_methods
+from hf_lazydata.hf.scripts.old_api import OldFeatures
 from hf_lazydata.hf.scripts.old_examples import adapter
 from hf_lazydata.hf.sharded.inputs import named_paths, stamps_key
 
@@ -49,6 +50,8 @@ class _Revived(Base):  # type: ignore[misc]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
+        if self.info.features is not None:  # they pickle and copy as today's, so none of the old API leaves the script
+            self.info.features = OldFeatures(self.info.features)
         self._share_credentials()
 
     def _share_credentials(self) -> None:

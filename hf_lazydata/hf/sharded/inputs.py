@@ -10,7 +10,7 @@ from datasets.utils.track import TrackedIterableFromGenerator
 from hf_lazydata.errors import ChangedInputError, shown
 from hf_lazydata.hashing import digest_of, key_of
 from hf_lazydata.hf.sharded.code import value_key
-from hf_lazydata.sources.identity import Extent, HashMemo, Stamp
+from hf_lazydata.sources.identity import WHOLE, Extent, HashMemo, Stamp
 
 # As arguments these are far more often separators than folders.
 NOT_FOLDERS = ("", ".", "..", "/", "//")
@@ -76,10 +76,10 @@ class Inputs:
                 self._folders[path] = stamps_key(path, self._cache_dir)
             return self._folders[path]
         stamp = self._stamps.setdefault(path, Stamp.of(path))
-        if (extents := self._memo.recall(path, stamp, "whole")) is None:
+        if (extents := self._memo.recall(path, stamp, WHOLE)) is None:
             stamp.settle()
             extents = [Extent(0, stamp.size, digest_of(path))]
-            self._memo.remember(path, stamp, "whole", extents)
+            self._memo.remember(path, stamp, WHOLE, extents)
         return extents[0].digest
 
     def stamps(self, paths: list[str]) -> dict[str, Stamp]:

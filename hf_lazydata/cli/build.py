@@ -1,30 +1,16 @@
-"""The `hf-lazydata` command."""
+"""`hf-lazydata build`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from typer import Argument, Option
 
 import hf_lazydata as lazy
-from hf_lazydata.errors import LazyDataError, OptionError, shown
+from hf_lazydata.cli.cache import CacheDir
+from hf_lazydata.errors import shown
 from hf_lazydata.hf.registry import shipped_builder
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
-CacheDir = Annotated[Path | None, Option(help="The datasets cache. [default: HF_DATASETS_CACHE]")]
-
-
-@app.callback()
-def _about() -> None:
-    """Tokenize once, read lazily.
-
-    Exit codes: 0 done, 1 bad input or a damaged cache, 2 wrong usage, 130 interrupted.
-    """
-
-
-@app.command()
 def build(
     files: Annotated[list[str], Argument(help="Files, folders or quoted glob patterns.")],
     tokenizer: Annotated[str, Option(help="A Hub name or a folder.")],
@@ -69,11 +55,3 @@ def build(
     dataset = builder.as_dataset("train")
     print(lazy.inspect(dataset))
     print(f"{'store':<10} {shown(Path(dataset.cache_files[0]['filename']).parent)}")
-
-
-def main() -> None:
-    try:
-        app()
-    except LazyDataError as error:
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, OptionError) else 1)

@@ -1,0 +1,36 @@
+"""The `hf-lazydata` command."""
+
+import sys
+
+import typer
+
+from hf_lazydata.cli.build import build
+from hf_lazydata.cli.cache import list_stores, prune, verify
+from hf_lazydata.errors import LazyDataError, OptionError
+
+ABOUT = """Tokenize once, read lazily.
+
+Exit codes: 0 done, 1 bad input or a damaged cache, 2 wrong usage, 130 interrupted.
+"""
+
+
+def _group(about: str) -> typer.Typer:
+    return typer.Typer(
+        help=about, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+    )
+
+
+app, cache_app = _group(ABOUT), _group("Show and free the space that the cache takes.")
+app.command()(build)
+app.command()(verify)
+app.add_typer(cache_app, name="cache")
+cache_app.command("list")(list_stores)
+cache_app.command()(prune)
+
+
+def main() -> None:
+    try:
+        app()
+    except LazyDataError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, OptionError) else 1)

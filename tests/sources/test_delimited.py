@@ -1,0 +1,82 @@
+import pytest
+
+from hf_lazydata import LazyDataError
+from hf_lazydata.sources import delimited as reader
+from tests.support.formats import delimited
+from tests.support.reading import read
+from tests.support.texts import write
+
+TEXTS = ["plain", "a, b; c\td", 'say "hi"', "two\nlines\n\nmore", " padded ", "x" * 200_000]
+
+
+@pytest.fixture
+def texts_in(tmp_path):
+    def found(data, **options):
+        write(tmp_path / "a.csv", data)
+        texts, skipped = read(tmp_path / "a.csv", **options)
+        return ([text for text in texts if text], skipped) if options else [text for text in texts if text]
+
+    return found
+
+
+SAVED = {
+    "BOM": b"\xef\xbb\xbf" + delimited(TEXTS),
+    "semicolons": delimited(TEXTS, ";"),
+    "tabs": delimited(TEXTS, "\t"),
+    "LF": delimited(TEXTS, lineterminator="\n"),
+    "all quoted": delimited(TEXTS, quoting=1),
+    "another case": delimited(TEXTS, header=("ID", "Text ", "Note")),
+    "a comma in another header": delimited(TEXTS, ";", header=("id, a, b, c", "text", "two\nlines")),
+    "empty rows": b"\r\n,,\r\n" + delimited(TEXTS).replace(b"x\r\n", b"x\r\n,,\r\n\r\n"),
+    "a title": b"Reviews of 2026,,\r\n" + delimited(TEXTS),
+    "a title and a gap": b"Reviews, exported, today\r\n\r\n" + delimited(TEXTS),
+    "a separator hint": b"sep=;\r\n" + delimited(TEXTS, ";"),
+    "empty columns": delimited(TEXTS).replace(b"x\r\n", b"x,,\r\n"),
+}
+
+
+@pytest.mark.parametrize("case", SAVED)
+def test_as_a_spreadsheet_saves_it(texts_in, case):
+    assert texts_in(SAVED[case]) == TEXTS
+
+
+def test_one_column_has_no_delimiter(texts_in):
+    assert texts_in('text\none, two; three\n"a\nb"\n') == ["one, two; three", "a\nb"]
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        (b"2,one, two\n", "3 cells where the header has 2"),
+        (b"only\n", "1 cells where the header has 2"),
+        (b'2,"open\n', "quote in this row is not closed"),
+        (b'2,"a" b\n', "quote in this row is not closed"),
+        (b"2,\xff\n", "a byte is not valid utf-8"),
+    ],
+)
+@pytest.mark.parametrize("after", [b"3,c\n4,d\n", b'3,c\n4,"d"\n'])
+def test_a_bad_row_is_located_or_skipped_alone(texts_in, row, message, after):
+    data = b'id,text\n1,"a\nb"\n' + row + after
+    with pytest.raises(LazyDataError, match=f"line 4: .*{message}"):
+        texts_in(data)
+    assert texts_in(data, on_bad_records="skip") == (["a\nb", "c", "d"], [4])
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ("id;body\n1;a\n", r"no column 'text' \(columns: 'id', 'body'\)"),
+        ("id,kind\n1,text\n2,image\n", "the first line has no column 'text', though line 2 has"),
+        ("Text,TEXT\na,b\n", "several columns could be 'text'"),
+    ],
+)
+def test_an_unclear_header_is_never_guessed(texts_in, data, message):
+    with pytest.raises(LazyDataError, match=message):
+        texts_in(data, on_bad_records="skip")
+
+
+def test_a_cell_past_the_limit(texts_in, monkeypatch, small_blocks):
+    monkeypatch.setattr(reader, "MAX_CELL", 5000)
+    small_blocks(1000)
+    with pytest.raises(LazyDataError, match="longer than the limit of 5,000"):
+        texts_in("text\n" + "x" * 100_000)
