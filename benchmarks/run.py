@@ -11,8 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.builders import ROWS
+from benchmarks.formats import decompression_seconds, write_formats
 from benchmarks.measure import measure
-from benchmarks.table import median, race
+from benchmarks.table import REPEATS, median, race
 
 BERT = "google-bert/bert-base-uncased"
 OURS = {"hf_lazydata, load_dataset": "lm:ours"}
@@ -80,7 +81,31 @@ def builders(corpus):
     race("The small plain rows, num_proc=2", contenders, 1000, "1000 rows/s", kind="small plain", num_proc=2)
 
 
-SECTIONS = {"builders": builders, "main": main_job, "interfaces": interfaces, "recipes": recipes, "memory": memory}
+def formats(corpus):
+    print(
+        "\n| Format | Text, MB/s | Decompressor alone | Share of the slower of JSON Lines and that |\n|---|--:|--:|--:|"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        text_bytes, paths = write_formats(corpus / "large.jsonl", Path(folder))
+        first = None
+        for name, path in paths.items():
+            runs = [measure("lm:ours", path=str(path)) for _ in range(REPEATS)]
+            first = first or runs
+            assert runs[0].digest == first[0].digest, name
+            alone = decompression_seconds(path)
+            share = max(median(first), alone) / median(runs)
+            alone = f"{text_bytes / 1e6 / alone:.0f}" if alone else ""
+            print(f"| {name} | {text_bytes / 1e6 / median(runs):.0f} | {alone} | {share:.0%} |", flush=True)
+
+
+SECTIONS = {
+    "formats": formats,
+    "builders": builders,
+    "main": main_job,
+    "interfaces": interfaces,
+    "recipes": recipes,
+    "memory": memory,
+}
 
 if __name__ == "__main__":
     for section in sys.argv[2:] or SECTIONS:

@@ -47,6 +47,7 @@ class _Header(NamedTuple):
     delimiter: str
     width: int
     column: int
+    spaced: bool  # a space follows each delimiter, and is no part of the cell
 
 
 def _cells(lines: list[str], delimiter: str) -> list[str]:
@@ -66,7 +67,8 @@ def _find_header(source: Source, lines: list[str]) -> _Header:
             if above and above[-1] and max(above) >= sum(map(bool, cells)):
                 cause = f"the first line has no column {wanted!r}, though line {index + 1} has"
                 raise BadRecord(cause, "Delete what stands above the header, or pass text_column=")
-            return _Header(index, delimiter if len(cells) > 1 else NO_DELIMITER, len(cells), column)
+            spaced = len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:])
+            return _Header(index, delimiter if len(cells) > 1 else NO_DELIMITER, len(cells), column, spaced)
         if looks_misread(line) and not first:
             raise source.invalid_text()
         if not first and line.strip():
@@ -110,7 +112,7 @@ class _Lines:
 def _rows(source: Source, lines: _Lines, header: _Header) -> Iterator[tuple[int, str]]:
     while True:
         try:
-            for cells in csv.reader(lines, delimiter=header.delimiter, strict=True):
+            for cells in csv.reader(lines, delimiter=header.delimiter, skipinitialspace=header.spaced, strict=True):
                 try:
                     if cells:
                         yield lines.number, _text(cells, header)

@@ -38,7 +38,7 @@ def _parse_block(block: memoryview, lines: int, column: str) -> pa.Array | None:
 
 
 def _parse_lines(source: Source, block: memoryview, first_line: int) -> Iterator[tuple[int, str | None]]:
-    for number, line in enumerate(bytes(block).split(b"\n"), first_line):
+    for number, line in enumerate(bytes(block).splitlines(), first_line):
         try:
             try:
                 record = msgspec.json.decode(line)

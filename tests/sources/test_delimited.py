@@ -40,6 +40,10 @@ def test_as_a_spreadsheet_saves_it(texts_in, case):
     assert texts_in(SAVED[case]) == TEXTS
 
 
+def test_a_space_after_each_delimiter(texts_in):
+    assert texts_in('id, text\n1, one\n2, " two, too"\n') == ["one", " two, too"]
+
+
 def test_one_column_has_no_delimiter(texts_in):
     assert texts_in('text\none, two; three\n"a\nb"\n') == ["one, two; three", "a\nb"]
 

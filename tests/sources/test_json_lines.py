@@ -31,6 +31,7 @@ def test_a_line_past_arrows_limit(tmp_path):
     [
         lambda data: b"\xef\xbb\xbf" + data,
         lambda data: data.replace(b"\n", b"\r\n"),
+        lambda data: data.replace(b"\n", b"\r"),
         lambda data: b"\n" + data.replace(b"\n", b"\n \n"),
         lambda data: data.replace(b'{"text"', b'{"Text "'),
         lambda data: data.replace(b'{"text"', b'{"score": NaN, "junk": "\\ud800", "text"'),
