@@ -12,6 +12,7 @@ import numpy as np
 
 from benchmarks.builders import ROWS
 from benchmarks.formats import decompression_seconds, write_formats
+from benchmarks.loading import BATCHES, READS
 from benchmarks.measure import measure
 from benchmarks.table import REPEATS, median, race
 
@@ -98,7 +99,31 @@ def formats(corpus):
             print(f"| {name} | {text_bytes / 1e6 / median(runs):.0f} | {alone} | {share:.0%} |", flush=True)
 
 
+def loading(corpus):
+    path = str(corpus / "large.jsonl")
+    loaders = {"lazy.Loader": "loading:ours", "lazy.Loader, threads=0": ("loading:ours", {"threads": 0})}
+    loaders["a bare NumPy gather of input_ids"] = "loading:bare"
+    for workers in (0, 2):
+        for way in ("torch", "arrow"):
+            loaders[f"DataLoader, {way} format, {workers} workers"] = (
+                "loading:stock",
+                {"workers": workers, "way": way},
+            )
+    race("Shuffled 32 x 1024 batches of tensors", loaders, BATCHES * 32 * 1024 / 1e6, "M tokens/s", path=path)
+    readers = {
+        "store[i]": "loading:store_reads",
+        "Dataset[i], Arrow format": ("loading:dataset_reads", {"way": "arrow"}),
+    }
+    readers["Dataset[i], NumPy format"] = ("loading:dataset_reads", {"way": "numpy"})
+    race("Random reads of one document", readers, READS / 1000, "1000 reads/s", path=path)
+    print("\n| Opening 100 million documents | Seconds | Memory, MB |\n|---|--:|--:|")
+    for kind in ("GLM", "Megatron"):
+        run = measure("loading:opening", kind=kind)
+        print(f"| {kind} | {run.seconds:.1f} | {run.memory / 1e6:.0f} |")
+
+
 SECTIONS = {
+    "loading": loading,
     "formats": formats,
     "builders": builders,
     "main": main_job,

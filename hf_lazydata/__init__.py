@@ -10,26 +10,41 @@ files or a Dataset
 
 from hf_lazydata.api import blocks, inspect, lines, tokenize
 from hf_lazydata.engines.tokenizer import TokenizerOptions
-from hf_lazydata.errors import LazyDataError
+from hf_lazydata.errors import InputError, LazyDataError, OptionError
+from hf_lazydata.hf.own_cache import take_options
 from hf_lazydata.hf.plugin import disable, enable
 from hf_lazydata.hf.registry import register
 from hf_lazydata.hf.sharded.builder import ShardedBuilder
 from hf_lazydata.hf.view_builder import ViewBuilder
+from hf_lazydata.loading.batches import LoaderOptions
+from hf_lazydata.loading.loader import Loader
+from hf_lazydata.loading.mixing import Mixture, mix
+from hf_lazydata.loading.tasks import Task
+from hf_lazydata.opening import open_store, write_store
+from hf_lazydata.options import whole_number
 from hf_lazydata.packing.blocks import BlockOptions
 from hf_lazydata.packing.lines import LineOptions
 from hf_lazydata.shards.options import BuildOptions
 from hf_lazydata.sources.options import ReadOptions
 from hf_lazydata.stores.report import Report
+from hf_lazydata.stores.store import Store
 from hf_lazydata.stores.tokens import TokenStore
 
 __all__ = [
     "BlockOptions",
     "BuildOptions",
+    "InputError",
     "LazyDataError",
     "LineOptions",
+    "Loader",
+    "LoaderOptions",
+    "Mixture",
+    "OptionError",
     "ReadOptions",
     "Report",
     "ShardedBuilder",
+    "Store",
+    "Task",
     "TokenStore",
     "TokenizerOptions",
     "ViewBuilder",
@@ -38,8 +53,13 @@ __all__ = [
     "enable",
     "inspect",
     "lines",
+    "mix",
+    "open_store",
     "register",
+    "take_options",
     "tokenize",
+    "whole_number",
+    "write_store",
 ]
 
 enable()

@@ -16,6 +16,7 @@ from hf_lazydata.shards.options import BuildOptions
 from hf_lazydata.sources.files import PathLike, find_files
 from hf_lazydata.sources.options import ReadOptions
 from hf_lazydata.stores.report import Report
+from hf_lazydata.stores.store import Store
 from hf_lazydata.stores.tokens import TokenStore
 from hf_lazydata.streaming import TokenStream
 from hf_lazydata.tokenizing import build_store
@@ -60,14 +61,19 @@ def _rows(store: object, cls: type[BlockOptions | LineOptions], options: dict[st
     packing = pick(cls, options)
     if isinstance(store, TokenStream):
         return store.as_dataset(packing.layout(store.tokenizer.specials))
-    if not isinstance(store, TokenStore):
+    if not isinstance(store, Store):
         raise OptionError(f"{caller} takes a store, not a {type(store).__name__}. Make one with tokenize().")
-    inherited = {"cache_dir": store.cache.root.parent, "max_shard_size": store.manifest.facts["max_shard_size"]}
+    if store.contents.is_text or store.dtype.kind not in "iu" or store.map_fn or not len(store):
+        raise OptionError(f"{caller} takes stored integer ids, with no map_fn or tokenizer on top, unlike {store}.")
+    inherited: dict[str, Any] = {}
+    if isinstance(store, TokenStore):
+        cached = store.cached
+        inherited = {"cache_dir": cached.cache.root.parent, "max_shard_size": cached.manifest.facts["max_shard_size"]}
     inherited |= {name: value for name, value in options.items() if value is not None}
     return make_dataset(store, packing.layout(store.specials), pick(BuildOptions, inherited))
 
 
-def blocks(store: TokenStore | TokenStream, block_size: int, **options: Any) -> datasets.Dataset:
+def blocks(store: Store | TokenStream, block_size: int, **options: Any) -> datasets.Dataset:
     """The documents of a store end to end, in rows of `block_size` tokens.
 
     >>> dataset = lazy.blocks(store, 1024)
@@ -78,7 +84,7 @@ def blocks(store: TokenStore | TokenStream, block_size: int, **options: Any) -> 
     return _rows(store, BlockOptions, {"block_size": block_size, **options}, "blocks()")
 
 
-def lines(store: TokenStore | TokenStream, block_size: int, **options: Any) -> datasets.Dataset:
+def lines(store: Store | TokenStream, block_size: int, **options: Any) -> datasets.Dataset:
     """One row for each document, equal to `tokenizer(text, truncation=True, max_length=block_size)["input_ids"]`.
 
     >>> dataset = lazy.lines(lazy.tokenize("sentences.txt", tokenizer, sample_by="line"), 128)
@@ -88,7 +94,7 @@ def lines(store: TokenStore | TokenStream, block_size: int, **options: Any) -> d
     return _rows(store, LineOptions, {"block_size": block_size, **options}, "lines()")
 
 
-def inspect(data: TokenStore | datasets.Dataset) -> Report:
+def inspect(data: Store | datasets.Dataset) -> Report:
     """The report on a store, or on the whole split that a dataset's rows come from.
 
     >>> lazy.inspect(dataset).tokens_dropped
@@ -96,5 +102,7 @@ def inspect(data: TokenStore | datasets.Dataset) -> Report:
     """
     source = view_of(data) if isinstance(data, datasets.Dataset) else data
     if not hasattr(source, "report"):
-        raise OptionError("inspect() takes a store, or one split as hf_lazydata returned it, before any .map.")
+        raise OptionError(
+            "inspect() takes a store, or one split as we returned it: not mapped, joined or kept in memory."
+        )
     return source.report  # type: ignore[union-attr]

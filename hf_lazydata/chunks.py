@@ -33,6 +33,7 @@ class Specials:
     bert_like: bool = False
     truncates_left: bool = False
     reuses_eos: bool = False  # it adds no EOS to a text that ends with one
+    already_framed: bool = False  # ids from elsewhere, which are taken to end their documents themselves
 
     @property
     def between(self) -> int | None:
@@ -45,11 +46,19 @@ class Specials:
 
     def frame(self, special_tokens: str) -> Frame | None:
         """What goes around each document, or None if the tokenizer lacks the token for it."""
-        if special_tokens == "document":
+        if special_tokens == "document" and not self.already_framed:
             return None if self.eos is None else Frame(self.own.head, (self.eos,))
         if special_tokens == "block":
             return None if self.between is None else Frame((), (self.between,))
         return Frame()
+
+    def wrapped(self, rows: Ragged) -> Ragged:
+        """As the tokenizer itself wraps them."""
+        if self.reuses_eos:
+            filled = np.flatnonzero(rows.lengths)
+            ended = filled[rows.values[rows.offsets[filled + 1] - 1] == self.eos]
+            rows = rows.replace(ended, rows.take(ended).clip(0, -1))
+        return rows.wrap(*self.own)
 
     @property
     def stored(self) -> Frame:

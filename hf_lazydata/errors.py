@@ -17,6 +17,14 @@ class NotFoundError(LazyDataError, FileNotFoundError):
     """A file, store or tokenizer is not there."""
 
 
+class ExistsError(LazyDataError, FileExistsError):
+    """Something is in the way of what is to be written."""
+
+
+class OutOfRangeError(LazyDataError, IndexError):
+    """An index lies outside the data."""
+
+
 class InputError(LazyDataError, ValueError):
     """The input cannot be read as asked."""
 

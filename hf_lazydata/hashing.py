@@ -1,10 +1,12 @@
 """The one hash behind keys and checksums: 128-bit XXH3, in hex."""
 
 import os
+import uuid
 from collections.abc import Iterator
 
 import msgspec
 import xxhash
+from datasets.fingerprint import Hasher
 
 Hash = xxhash.xxh3_128
 
@@ -12,6 +14,14 @@ Hash = xxhash.xxh3_128
 def key_of(*parts: object) -> str:
     """A key for JSON-like values and dataclasses."""
     return Hash(msgspec.json.encode(parts, order="deterministic")).hexdigest()
+
+
+def value_key(value: object) -> str:
+    """A hash of any value. What cannot be hashed gets a new key each time, and so is never taken from the cache."""
+    try:
+        return str(Hasher.hash(value))
+    except Exception:
+        return uuid.uuid4().hex
 
 
 def read_range(path: str, start: int, stop: int, size: int = 1 << 19) -> Iterator[bytes]:

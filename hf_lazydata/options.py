@@ -36,6 +36,10 @@ def one_of(name: str, value: object, choices: Sequence[object]) -> None:
 
 
 def whole_number(name: str, value: object, least: int = 1, most: int = 2**63 - 1) -> int:
+    """`value`, or an `OptionError` that names the option.
+
+    >>> lazy.whole_number("seed", 7, least=0)
+    """
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
         raise OptionError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     if int(value) > most:

@@ -6,7 +6,7 @@ copy for short and long rows alike, and release the GIL.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import accumulate, chain
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,8 @@ Array = NDArray[Any]
 
 
 def offsets_of(lengths: Array | Sequence[int]) -> Array:
+    if isinstance(lengths, list):
+        return np.fromiter(accumulate(lengths, initial=0), np.int64, len(lengths) + 1)
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])
     return offsets
@@ -52,7 +54,9 @@ class Ragged:
     def from_arrow(cls, rows: pa.Array) -> "Ragged":
         """A view of an Arrow list array."""
         offsets = rows.offsets.to_numpy()
-        return cls(rows.values.to_numpy()[offsets[0] : offsets[-1]], offsets - offsets[0] if offsets[0] else offsets)
+        return cls(
+            rows.values.to_numpy(False)[offsets[0] : offsets[-1]], offsets - offsets[0] if offsets[0] else offsets
+        )
 
     @classmethod
     def from_binary(cls, rows: pa.Array, dtype: DTypeLike = np.uint8) -> "Ragged":
@@ -77,7 +81,7 @@ class Ragged:
 
     @property
     def lengths(self) -> Array:
-        return np.diff(self.offsets)
+        return self.offsets[1:] - self.offsets[:-1]
 
     def rows_at(self, positions: Array) -> Array:
         """The distinct rows that hold the values at `positions`."""

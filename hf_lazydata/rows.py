@@ -6,6 +6,7 @@ from typing import Any
 import datasets
 import pyarrow as pa
 
+from hf_lazydata.errors import shown
 from hf_lazydata.hashing import key_of
 from hf_lazydata.hf.settings import cache_for, progress_bar
 from hf_lazydata.hf.views import View, counted
@@ -16,29 +17,34 @@ from hf_lazydata.shards.processes import Advance
 from hf_lazydata.shards.records import FORMAT_VERSION
 from hf_lazydata.shards.writer import ShardWriter
 from hf_lazydata.stores.cached import CachedStore
+from hf_lazydata.stores.store import Store
 from hf_lazydata.stores.tokens import TokenStore
 
 
-def _write_rows(view: View, writer: ShardWriter, advance: Advance) -> dict[str, Any]:
+def _write_rows(work: tuple[Store, Layout], writer: ShardWriter, advance: Advance) -> dict[str, Any]:
+    store, layout = work
+    if isinstance(store, TokenStore):
+        store.cached.verify()  # damage copied into other shards would pass every later check
     counts: Counter[str] = Counter()
-    for rows in counted(view.layout.rows(view.store.chunks(), counts), counts):
+    for rows in counted(layout.rows(store.chunks(), counts), counts):
         writer.write(pa.record_batch([rows.to_arrow()], names=["input_ids"]))
         advance(len(rows.values))
     return dict(counts)
 
 
-def make_dataset(store: TokenStore, layout: Layout, options: BuildOptions) -> datasets.Dataset:
-    view = View(store, layout)
-    if not layout.is_view:
-        kind = type(layout).__name__.lower()
-        key = key_of(FORMAT_VERSION, store.fingerprint, kind, layout, options.shard_bytes)
-        derived = CachedStore.build(
-            kind,
-            Runner(cache_for(options), options.shard_bytes, options.force),
-            _write_rows,
-            [Job(key, view, kind)],
-            lambda _: progress_bar(f"Writing {kind}", None, " tokens", delay=1),
-            lambda _: {"input": store.manifest.facts["input"]},
-        )
-        view = View(store, layout, derived)
-    return view.as_dataset()
+def make_dataset(store: Store, layout: Layout, options: BuildOptions) -> datasets.Dataset:
+    if layout.is_view and isinstance(store, TokenStore):
+        return View(store, layout, store.cached).as_dataset()
+    kind = type(layout).__name__.lower()
+    key = key_of(FORMAT_VERSION, store.fingerprint, kind, layout, options.shard_bytes)
+    source = store.cached.manifest.facts["input"] if isinstance(store, TokenStore) else shown(store.origin)
+    home = CachedStore.build(
+        kind,
+        Runner(cache_for(options), options.shard_bytes, options.force),
+        _write_rows,
+        [] if layout.is_view else [Job(key, (store, layout), kind)],
+        lambda _: progress_bar(f"Writing {kind}", None, " tokens", delay=1),
+        lambda _: {"input": source},
+        key,
+    )
+    return View(store, layout, home).as_dataset()

@@ -27,6 +27,7 @@ from hf_lazydata.sources.options import ReadOptions
 from hf_lazydata.sources.pieces import Piece, check_columns
 from hf_lazydata.sources.planning import Planner
 from hf_lazydata.sources.source import Skipped, Tally
+from hf_lazydata.stores.cached import CachedStore
 from hf_lazydata.stores.report import Report, SkippedRecord
 from hf_lazydata.stores.tokens import TokenStore
 from hf_lazydata.threads import cores
@@ -84,7 +85,7 @@ class _Tokenize:
             raise
         piece.confirm()
         counts.update(bad_record=tally.bad, documents_read=tally.bad)
-        facts = {"engine": engine.name, "why_slow": engine.why_slow, "dtype": engine.dtype.name}
+        facts = {"engine": engine.name, "why_slow": engine.why_slow}
         return {**facts, "counts": dict(+counts), "skipped": tally.skipped}
 
 
@@ -149,7 +150,7 @@ def build_store(
 
     def describe(receipts: list[Receipt]) -> dict[str, Any]:
         facts = {"report": _report(tokenizer, pieces, receipts), "specials": tokenizer.specials}
-        facts |= {"dtype": receipts[0].facts["dtype"], "max_shard_size": options.shard_bytes}
+        facts |= {"max_shard_size": options.shard_bytes}
         return dict(msgspec.to_builtins({**facts, "input": str(pieces[0])}))
 
     with closing(task):
@@ -167,6 +168,6 @@ def build_store(
         are_small = not isinstance(data, datasets.Dataset) and sum(job.size for job in jobs) < len(data) * SMALL_FILE
         readers = 1 if are_small else min(cores(), THREADS_PER_PROCESS)
         runner = Runner(cache, options.shard_bytes, options.force, _processes(tokenizer, options), readers)
-        store = TokenStore.build("tokens", runner, task, jobs, progress, describe, tokenizer.specials)
+        store = CachedStore.build("tokens", runner, task, jobs, progress, describe, tokenizer.specials)
     memo.save()
-    return store
+    return TokenStore(store)

@@ -20,6 +20,11 @@ def test_from_a_dataset(tiny):
     assert oracle.rows(lazy.blocks(store, 32)) == oracle.blocks(tiny, list(dataset["body"]), 32)
 
 
+def test_from_a_saved_dataset(tiny, tmp_path):
+    Dataset.from_dict({"text": TEXTS}).save_to_disk(tmp_path / "saved")
+    assert oracle.rows(lazy.lines(lazy.tokenize(tmp_path / "saved", tiny), 9)) == oracle.lines(tiny, TEXTS, 9)
+
+
 def test_a_dataset_is_known_by_its_text_not_its_fingerprint(tiny):
     first, second, again = (Dataset.from_dict({"text": texts}) for texts in (["ab", "c"], ["a", "bc"], ["ab", "c"]))
     second._fingerprint = first._fingerprint

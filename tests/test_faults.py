@@ -138,6 +138,13 @@ def test_verify_finds_a_flipped_byte(folder, capsys):
     assert (result["rows"], result["ran"]) == (expected(), 1) and command(capsys, "verify")[0] == 0
 
 
+def test_damage_is_not_copied_into_written_rows(folder, tiny):
+    store = lazy.tokenize(folder / "corpus.jsonl", tiny)
+    flip(store.shards[0])
+    with pytest.raises(lazy.LazyDataError, match="verify --repair"):
+        lazy.lines(store, 16)
+
+
 def test_a_job_that_lost_power_before_its_flush_is_checked(folder):
     Build(folder, **SMALL).result()
     for shard in shards(folder)[:2]:

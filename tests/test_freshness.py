@@ -86,6 +86,15 @@ def test_opening_reads_none_of_the_text(tmp_path, tiny):
     assert psutil.Process().io_counters().read_chars - before < 30_000
 
 
+def test_a_python_tokenizer_that_acts_on_its_arguments(corpus):
+    class Casing(type(load("python"))):
+        def _tokenize(self, text):
+            return super()._tokenize(text.lower() if self.init_kwargs["lower"] else text)
+
+    for tokenizer in (Casing(lower=False), Casing(lower=True)):
+        assert build(corpus, tokenizer) == (oracle.blocks(tokenizer, TEXTS, 16), 1)
+
+
 def stream(store):
     return lazy.blocks(store, 4096, drop_last=False).data.table
 

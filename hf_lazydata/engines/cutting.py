@@ -1,14 +1,15 @@
 """Cutting a long document so that its parts give the ids of the whole.
 
 A cut goes after a letter or digit that is followed by a line end, CJK punctuation, or a space and another word. It is
-accepted only if the ids of the text before it are the start of the ids of the text around it. The next part is then
-encoded together with that context, whose ids are dropped. Cutting at line ends or within white space changes ids.
+accepted only if no token can span it, and the ids of the text before it are the start of those around it. The next
+part is encoded with that context, whose ids are dropped. Cutting after a line end or in white space changes ids.
 """
 
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from hf_lazydata.engines.seams import Seams
 from hf_lazydata.errors import TokenizerError
 from hf_lazydata.ragged import Ragged
 from hf_lazydata.utf8 import Bytes, character_start
@@ -30,16 +31,18 @@ class Part(NamedTuple):
 
 
 class Cutter:
-    def __init__(self, encode: Callable[[Sequence[str]], Ragged], longest_added_token: int) -> None:
-        self._encode = encode
-        self.width = CONTEXT + longest_added_token
+    def __init__(self, encode: Callable[[Sequence[str]], Ragged], seams: Seams) -> None:
+        self._encode, self._seams = encode, seams
+        self.width = CONTEXT + seams.longest_added_token
         self.reach = 16 * self.width + 4  # the most bytes to either side of a cut that decide on it
 
     def context_length(self, context: str) -> int:
         return len(self._encode([context])[0]) if context else 0
 
     def _holds(self, text: str, at: int) -> bool:
-        # Checked from two distances, so that an accident of where the context starts does not decide.
+        if not self._seams.is_seam(text[at - self.width : at], text[at : at + self.width]):
+            return False
+        # Tried from two distances, so that an accident of where the context starts does not decide.
         starts = (at - self.width, at - 4 * self.width)
         ids = self._encode([text[start:stop] for start in starts for stop in (at, at + 2 * self.width)])
         after = [ids[row + 1][len(ids[row]) :].tolist() for row in (0, 2)]

@@ -9,6 +9,7 @@ import pyarrow as pa
 from hf_lazydata.engines.config import Config, FastEngine, Unsupported
 from hf_lazydata.engines.cutting import Cutter
 from hf_lazydata.engines.reference import Reference
+from hf_lazydata.engines.seams import Seams
 from hf_lazydata.engines.tokenizer import Snapshot
 from hf_lazydata.engines.wordpiece import Nanotoken
 from hf_lazydata.errors import TokenizerError
@@ -18,7 +19,7 @@ from hf_lazydata.ragged import Ragged
 class Vocabulary(NamedTuple):
     config: Config | None
     dtype: np.dtype[Any]
-    longest_added_token: int
+    added_tokens: list[str]
 
 
 def vocabulary_of(tokenizer: Snapshot) -> Vocabulary:
@@ -29,7 +30,7 @@ def vocabulary_of(tokenizer: Snapshot) -> Vocabulary:
         largest_id, added = max(tokenizer.python.get_vocab().values()), list(tokenizer.python.get_added_vocab())
     frame = tokenizer.specials.own
     dtype = np.dtype(np.uint16 if max(largest_id, 0, *frame.head, *frame.tail) < 2**16 else np.int32)
-    return Vocabulary(config, dtype, max(map(len, added), default=0))
+    return Vocabulary(config, dtype, added)
 
 
 def _fast_engine(tokenizer: Snapshot, config: Config | None, threads: int) -> FastEngine:
@@ -57,8 +58,9 @@ class Engine:
     """
 
     def __init__(self, tokenizer: Snapshot, threads: int = 1) -> None:
-        config, self.dtype, longest_added_token = vocabulary_of(tokenizer)
-        self._reference = Reference(tokenizer, longest_added_token)
+        config, self.dtype, added_tokens = vocabulary_of(tokenizer)
+        seams = Seams(tokenizer, config, added_tokens)
+        self._reference = Reference(tokenizer, seams)
         self._fast: FastEngine | None = None
         self.why_slow: str | None = None
         try:
@@ -67,7 +69,7 @@ class Engine:
             self.why_slow = str(reason)
         self.name = self._fast.name if self._fast else "reference"
         self.batch_bytes = 4 << 20 if self._fast else 1 << 19
-        self.cutter = Cutter(self._encode_strings, longest_added_token)
+        self.cutter = Cutter(self._encode_strings, seams)
 
     def _encode_strings(self, texts: Sequence[str]) -> Ragged:
         return self.encode(pa.array(texts, pa.large_string()))[0]

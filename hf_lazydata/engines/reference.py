@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from hf_lazydata.engines.cutting import Cutter, LongDocument
+from hf_lazydata.engines.seams import Seams
 from hf_lazydata.engines.tokenizer import Snapshot
 from hf_lazydata.errors import TokenizerError, shown
 from hf_lazydata.ragged import Ragged, offsets_of, runs
@@ -17,9 +18,9 @@ CHARACTERS_AT_ONCE = 1 << 18
 
 
 class Reference:
-    def __init__(self, tokenizer: Snapshot, longest_added_token: int) -> None:
+    def __init__(self, tokenizer: Snapshot, seams: Seams) -> None:
         self._tokenizer = tokenizer
-        self._cutter = Cutter(self._encode_uncut, longest_added_token)
+        self._cutter = Cutter(self._encode_uncut, seams)
         self._lock = threading.Lock()
 
     @cached_property

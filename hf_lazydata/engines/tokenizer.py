@@ -11,10 +11,10 @@ from typing import Any
 
 from hf_lazydata.chunks import Frame, Specials
 from hf_lazydata.errors import NotFoundError, OptionError, TokenizerError, shown
-from hf_lazydata.hashing import Hash, key_of
+from hf_lazydata.hashing import Hash, key_of, value_key
 
 # State of a Python tokenizer that says where it came from or how it was last used, not what it does.
-INCIDENTAL = {"_tokenizer", "cache", "deprecation_warnings", "init_inputs", "init_kwargs", "name_or_path"}
+INCIDENTAL = {"cache", "deprecation_warnings", "init_inputs", "init_kwargs", "name_or_path"}
 INCIDENTAL |= {"_in_target_context_manager", "chat_template", "model_max_length", "padding_side"}
 
 
@@ -113,20 +113,24 @@ def _specials(tokenizer: Any) -> Specials:
     return Specials(own, eos, sep, bert_like, tokenizer.truncation_side == "left", reuses_eos)
 
 
-def _python_key(tokenizer: Any) -> str:
+def _python_key(tokenizer: Any, config: str | None) -> str:
     """Covers the tokenizer's state and the code of its classes."""
-    from datasets.fingerprint import Hasher
-
     code: list[object] = []
     for cls in type(tokenizer).__mro__[:-1]:
-        # Hasher takes a class of a script or a notebook by value, and an imported one only by its name.
+        # A class of a script or a notebook is hashed by value, and an imported one only by its name.
         code.append(cls)
         if cls.__module__ != "__main__":
             with suppress(OSError, TypeError, KeyError):
                 code.append(inspect.getsource(sys.modules[cls.__module__]))
-    state = {name: value for name, value in vars(tokenizer).items() if name not in INCIDENTAL}
-    state = {name: value for name, value in state.items() if not name.endswith("_file")}
-    return str(Hasher.hash([code, state, tokenizer.get_vocab()]))
+    # transformers only notes the arguments, to save them. A class of the user's own may act on them.
+    is_stock = type(tokenizer).__module__.startswith("transformers.")
+    arguments = {} if is_stock else {f"argument {name}": value for name, value in tokenizer.init_kwargs.items()}
+    state = {
+        name: value
+        for name, value in (vars(tokenizer) | arguments).items()
+        if name not in INCIDENTAL and not name.endswith(("_file", "_path")) and not (config and name == "_tokenizer")
+    }
+    return value_key([code, state, tokenizer.get_vocab()])
 
 
 def snapshot(tokenizer: Any, *, token: str | bool | None = None, trust_remote_code: bool = False) -> Snapshot:
@@ -148,7 +152,7 @@ def snapshot(tokenizer: Any, *, token: str | bool | None = None, trust_remote_co
     splits = bool(tokenizer.split_special_tokens)
     key = key_of(
         config and Hash(config.encode()).hexdigest(),
-        None if plain else _python_key(tokenizer),
+        None if plain else _python_key(tokenizer, config),
         specials.stored,
         splits,
         tokenizers.__version__.split(".")[:2],

@@ -1,5 +1,6 @@
 """The base of our builders. The cache of `datasets` goes by paths, times and names, so they keep to ours."""
 
+import inspect
 import re
 from typing import Any
 
@@ -7,13 +8,27 @@ import datasets
 from datasets.naming import _split_re
 
 from hf_lazydata.errors import OptionError
-from hf_lazydata.options import names
+from hf_lazydata.options import Options, names, pick, refuse_unknown
 from hf_lazydata.shards.options import BuildOptions
+
+STOCK_ARGUMENTS = {*inspect.signature(datasets.DatasetBuilder).parameters, "max_shard_size"}
 
 
 def check_split_name(split: str) -> None:
     if split.lower() == "all" or not re.match(_split_re, split):
         raise OptionError(f"{split!r} cannot name a split. Use letters, digits and _, and not 'all'.")
+
+
+def take_options(cls: type[Options], given: dict[str, Any], builder: str) -> Options:
+    """Take the fields of the dataclass `cls` out of a builder's keyword arguments, and refuse unknown ones.
+
+    >>> def __init__(self, **given):
+    ...     self.options = lazy.take_options(MyOptions, given, "my_builder")
+    ...     super().__init__(**given)
+    """
+    own = {name: given.pop(name) for name in list(given) if name not in STOCK_ARGUMENTS}
+    refuse_unknown(own, names(cls), builder)
+    return pick(cls, own)
 
 
 def undefined_methods(cls: type[Any]) -> list[str]:

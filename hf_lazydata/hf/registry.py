@@ -22,8 +22,9 @@ from hf_lazydata.hf.own_cache import undefined_methods
 from hf_lazydata.hf.scripts.locating import Script, hub_script, local_script
 from hf_lazydata.hf.scripts.packaging import load_builder
 from hf_lazydata.hf.sharded.code import code_key
+from hf_lazydata.hf.view_builder import ViewBuilder
 
-SHIPPED = ("lm_blocks", "lm_lines")
+SHIPPED = ("lm_blocks", "lm_lines", "copy_task", "babi")
 STOCK_CACHE_MODULE = "datasets.packaged_modules.cache.cache"
 
 _registered: dict[str, type[Any]] = {}
@@ -76,8 +77,9 @@ def _shipped_name(path: str, script: Script | None) -> str | None:
         return None
     if script is None:
         return name if path in (name, f"builders/{name}") and not os.path.lexists(path) else None
-    ours = importlib.resources.files("hf_lazydata.builders") / name / f"{name}.py"
-    return name if script.read(script.file) == ours.read_bytes() else None
+    ours = [file for file in importlib.resources.files(f"hf_lazydata.builders.{name}").iterdir() if file.is_file()]
+    modules = [file for file in ours if file.name.endswith(".py") and file.name != "__init__.py"]
+    return name if all(script.read(file.name) == file.read_bytes() for file in modules) else None
 
 
 def _script_module(script: Script, request: Request) -> DatasetModule:
@@ -100,7 +102,8 @@ def resolve(request: Request, stock: Callable[[], DatasetModule]) -> DatasetModu
         return stock()
     script = local_script(path)
     if name := _shipped_name(path, script):
-        return _dataset_module(_shipped_class(name), "", dataset_name=name, trust_remote_code=request.trusted)
+        trust = {"trust_remote_code": request.trusted} if issubclass(_shipped_class(name), ViewBuilder) else {}
+        return _dataset_module(_shipped_class(name), "", dataset_name=name, **trust)
     if script:
         return _script_module(script, request)
 

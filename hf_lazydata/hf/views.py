@@ -20,7 +20,7 @@ from hf_lazydata.packing.layout import Layout
 from hf_lazydata.ragged import Ragged
 from hf_lazydata.stores.cached import ANCHOR, CachedStore
 from hf_lazydata.stores.report import Report
-from hf_lazydata.stores.tokens import TokenStore
+from hf_lazydata.stores.store import Store
 
 
 def features_of(layout: Layout, dtype: np.dtype[Any]) -> datasets.Features:
@@ -35,11 +35,11 @@ def record_batches(columns: Iterable[pa.Array], schema: pa.Schema) -> Iterator[p
 
 @dataclass(frozen=True)
 class View:
-    """The rows that `layout` makes of `store`. Those that are no view of it were written to `derived`."""
+    """The rows that `layout` makes of `store`. `home`, their folder in the cache, holds any that are written."""
 
-    store: TokenStore
+    store: Store
     layout: Layout
-    derived: CachedStore | None = None
+    home: CachedStore
 
     def __deepcopy__(self, memo: object) -> "View":
         return self
@@ -49,8 +49,8 @@ class View:
         return features_of(self.layout, self.store.dtype)
 
     def __iter__(self) -> Iterator[pa.RecordBatch]:
-        if self.derived:
-            columns = (batch.column(0) for batch in self.derived.batches())
+        if not self.layout.is_view:
+            columns = (batch.column(0) for batch in self.home.batches())
         else:
             columns = (rows.to_arrow() for rows in self.layout.rows(self.store.chunks(), Counter()))
         return record_batches(columns, self.features.arrow_schema)
@@ -58,8 +58,8 @@ class View:
     @property
     def report(self) -> Report:
         counts: Counter[str] = Counter()
-        if self.derived:
-            counts.update(self.derived.manifest.jobs[0].facts)
+        if not self.layout.is_view:
+            counts.update(self.home.manifest.jobs[0].facts)
         else:
             for _ in counted(self.layout.rows(self.store.chunks(), counts), counts):
                 pass
@@ -74,7 +74,7 @@ class View:
 
     def as_dataset(self) -> datasets.Dataset:
         features = self.features
-        anchor = str((self.derived or self.store).path / ANCHOR)
+        anchor = str(self.home.path / ANCHOR)
         table = MemoryMappedTable.from_file(anchor, [("from_batches", (self,), {"schema": features.arrow_schema})])
         fingerprint = key_of(self.store.fingerprint, type(self.layout).__name__, self.layout)[:16]
         return datasets.Dataset(table, info=datasets.DatasetInfo(features=features), fingerprint=fingerprint)

@@ -37,6 +37,8 @@ class BlockOptions:
 
     def layout(self, specials: Specials) -> "Blocks":
         mode = self.special_tokens or specials.default
+        if specials.already_framed and mode == "block":
+            raise OptionError("special_tokens='block' needs a tokenizer, and this store comes without one.")
         if (frame := specials.frame(mode)) is None:
             other = "'block' or 'none'" if specials.frame("block") else "'none'"
             raise OptionError(

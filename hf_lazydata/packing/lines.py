@@ -43,12 +43,6 @@ class Lines:
         counts["truncated"] += len(rows.values) - len(kept.values)
         return kept
 
-    def _wrapped(self, rows: Ragged) -> Ragged:
-        if self.specials.reuses_eos:
-            ended = np.flatnonzero(rows.values[rows.offsets[1:] - 1] == self.specials.eos)
-            rows = rows.replace(ended, rows.take(ended).clip(0, -1))
-        return rows.wrap(*self.specials.own)
-
     def rows(self, chunks: Iterable[Chunk], counts: Counter[str]) -> Iterator[Ragged]:
         kept = Ragged.from_lists([])
         for chunk in chunks:
@@ -58,6 +52,6 @@ class Lines:
                 text = Ragged.single(np.concatenate([kept.values, text.values]))
             kept = self._truncated(text, counts)
             if chunk.last:
-                rows = self._wrapped(kept)
+                rows = self.specials.wrapped(kept)
                 counts["added"] += len(rows.values) - len(kept.values)
                 yield rows

@@ -1,11 +1,13 @@
 """Record batches to Arrow stream files of a capped size."""
 
 import bisect
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
+from hf_lazydata.errors import StorageError, shown
 from hf_lazydata.hashing import Hash
 from hf_lazydata.shards.records import Shard
 
@@ -92,3 +94,13 @@ def read_shard(path: Path) -> pa.ipc.RecordBatchStreamReader:
     """The batches of a shard, memory-mapped. They keep the mapping alive, and hold no file descriptor."""
     with pa.memory_map(str(path)) as file:
         return pa.ipc.open_stream(file.read_buffer())
+
+
+def read_shards(paths: Iterable[Path]) -> Iterator[pa.RecordBatch]:
+    for path in paths:
+        try:
+            yield from read_shard(path)
+        except (pa.ArrowException, OSError) as error:
+            raise StorageError(
+                f"Cannot read {shown(path)} ({shown(error)}). `hf-lazydata verify` finds damage, and repairs a cache."
+            ) from error

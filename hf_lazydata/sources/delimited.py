@@ -7,8 +7,9 @@ import csv
 import io
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import dropwhile, islice
-from typing import NamedTuple
 
 from hf_lazydata.sources.batches import Texts
 from hf_lazydata.sources.source import BadRecord, Source, cut_off, find_column, looks_misread, no_column
@@ -42,42 +43,64 @@ class _Blocks(io.RawIOBase):
         return size
 
 
-class _Header(NamedTuple):
+@dataclass(frozen=True)
+class _Header:
     lines_before: int
     delimiter: str
-    width: int
+    cells: list[str]
     column: int
-    spaced: bool  # a space follows each delimiter, and is no part of the cell
+
+    @cached_property
+    def width(self) -> int:
+        """Up to the last column with a name."""
+        return max(index for index, cell in enumerate(self.cells, 1) if cell.strip() or index == self.column + 1)
+
+    @property
+    def spaced(self) -> bool:
+        """Whether a space follows each delimiter, and is no part of the cell."""
+        return len(self.cells) > 1 and all(cell.startswith(" ") for cell in self.cells[1:])
 
 
 def _cells(lines: list[str], delimiter: str) -> list[str]:
     return next(csv.reader(lines, delimiter=delimiter), [])
 
 
+def _named(cells: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def _candidates(wanted: str, lines: list[str]) -> Iterator[_Header]:
+    for index in range(len(lines)):
+        if "".join(lines[:index]).count('"') % 2 == 0:  # not inside a cell
+            for delimiter in sorted(DELIMITERS, key=lambda each: -len(_cells(lines[index:], each))):
+                cells = _cells(lines[index:], delimiter)
+                if (column := find_column(wanted, cells)) is not None:
+                    yield _Header(index, delimiter if len(cells) > 1 else NO_DELIMITER, cells, column)
+                    break
+
+
 def _find_header(source: Source, lines: list[str]) -> _Header:
     wanted = source.options.text_column
-    first: list[str] = []
-    for index, line in enumerate(lines):
-        readings = sorted(((_cells(lines[index:], each), each) for each in DELIMITERS), key=lambda pair: -len(pair[0]))
-        for cells, delimiter in readings:
-            if (column := find_column(wanted, cells)) is None:
-                continue
-            # What stands above is a title only if it is set apart, or is narrower. Else it may be the real header.
-            above = [sum(map(bool, _cells([each], delimiter))) for each in lines[:index] if not each.startswith("sep=")]
-            if above and above[-1] and max(above) >= sum(map(bool, cells)):
-                cause = f"the first line has no column {wanted!r}, though line {index + 1} has"
-                raise BadRecord(cause, "Delete what stands above the header, or pass text_column=")
-            spaced = len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:])
-            return _Header(index, delimiter if len(cells) > 1 else NO_DELIMITER, len(cells), column, spaced)
-        if looks_misread(line) and not first:
-            raise source.invalid_text()
-        if not first and line.strip():
-            first = readings[0][0]
-    raise no_column(wanted, first)
+    candidates = _candidates(wanted, lines)
+    if (header := next(candidates, None)) is None:
+        first = next(line for line in lines if line.strip())
+        names = max((_cells([first], each) for each in DELIMITERS), key=len)
+        raise source.invalid_text() if looks_misread(first) else no_column(wanted, names)
+    if _named(header.cells) == 1 < len(header.cells):  # a title that reads like the column
+        header = next((each for each in candidates if _named(each.cells) > 1), header)
+    # What stands above is a title only if it is narrower, or as wide and set apart. Else it may be the real header.
+    titles = [line for line in lines[: header.lines_before] if not line.startswith("sep=")]
+    delimiters = DELIMITERS if header.delimiter == NO_DELIMITER else header.delimiter
+    widths = [max(_named(_cells([line], each)) for each in delimiters) for line in titles]
+    if widths and max(widths) + bool(widths[-1]) > _named(header.cells):
+        cause = f"the first line has no column {wanted!r}, though line {header.lines_before + 1} has"
+        raise BadRecord(cause, "Delete what stands above the header, or pass text_column=")
+    return header
 
 
 def _text(cells: list[str], header: _Header) -> str:
-    if header.column < len(cells) and not any(cells[header.width :]):
+    # A cell too many, even an empty one, may mean that a delimiter in the text has cut it short.
+    if header.column < len(cells) <= len(header.cells) and not any(cells[header.width :]):
         return cells[header.column]
     if not "".join(cells).strip():
         return ""

@@ -12,6 +12,11 @@ PathLike = str | os.PathLike[str]
 METADATA = {"README.md", "config.json", "dataset_info.json", "dataset_infos.json", "dataset_dict.json"}
 
 
+def _is_metadata(path: str) -> bool:
+    folder, name = os.path.split(path)
+    return name in METADATA or (name == "state.json" and os.path.exists(os.path.join(folder, "dataset_info.json")))
+
+
 def _below(folder: str) -> Iterator[str]:
     with os.scandir(folder) as entries:
         for entry in entries:
@@ -42,7 +47,7 @@ def matches(pattern: PathLike, base: PathLike = "", *, folders: bool = True) -> 
         found = [os.path.abspath(os.path.join(base, hit)) for hit in glob.iglob(name, root_dir=base, recursive=True)]
         files = [hit for hit in found if not os.path.isdir(hit)]
         found = files if files or not folders else [file for folder in found for file in _below(folder)]
-    return sorted({file for file in found if os.path.basename(file) not in METADATA})
+    return sorted({file for file in found if not _is_metadata(file)})
 
 
 def find_files(patterns: PathLike | Iterable[PathLike], base: PathLike = "") -> list[str]:

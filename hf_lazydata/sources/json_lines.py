@@ -38,7 +38,8 @@ def _parse_block(block: memoryview, lines: int, column: str) -> pa.Array | None:
 
 
 def _parse_lines(source: Source, block: memoryview, first_line: int) -> Iterator[tuple[int, str | None]]:
-    for number, line in enumerate(bytes(block).splitlines(), first_line):
+    data = bytes(block)
+    for number, line in enumerate(data.split(b"\n" if b"\n" in data else b"\r"), first_line):
         try:
             try:
                 record = msgspec.json.decode(line)

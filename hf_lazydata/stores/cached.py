@@ -12,12 +12,12 @@ import pyarrow as pa
 from hf_lazydata.atomic import put, writing_to
 from hf_lazydata.errors import NotFoundError, StorageError, shown
 from hf_lazydata.hashing import key_of
-from hf_lazydata.shards.cache import Cache
+from hf_lazydata.shards.cache import LEASE, Cache
 from hf_lazydata.shards.jobs import Job, Runner, Task, Work
 from hf_lazydata.shards.locks import Lock
 from hf_lazydata.shards.processes import Advance
 from hf_lazydata.shards.records import MANIFEST, Manifest, Receipt, read_record
-from hf_lazydata.shards.writer import read_shard
+from hf_lazydata.shards.writer import read_shards
 
 ANCHOR = "view.arrow"
 
@@ -38,6 +38,10 @@ class CachedStore:
         self.path, self.manifest, self.jobs_run = path, manifest, jobs_run
         self.cache = Cache(path.parent.parent)
         self._lease = _leases[path] = lease
+
+    @staticmethod
+    def is_at(path: Path) -> bool:
+        return path.parent.name == "stores" and (path / LEASE).exists()
 
     @classmethod
     def open(cls, path: Path) -> Self:
@@ -95,11 +99,10 @@ class CachedStore:
         """The Arrow files, in order."""
         return [path for receipt in self.manifest.jobs for path in self.cache.shards(receipt)]
 
+    def verify(self) -> None:
+        for receipt in {receipt.key: receipt for receipt in self.manifest.jobs}.values():
+            for path in self.cache.damaged(receipt):
+                raise StorageError(f"{shown(path)} is damaged. Run `hf-lazydata verify --repair`, then load again.")
+
     def batches(self) -> Iterator[pa.RecordBatch]:
-        for path in self.shards:
-            try:
-                yield from read_shard(path)
-            except (pa.ArrowException, OSError) as error:
-                raise StorageError(
-                    f"Cannot read {shown(path)} ({shown(error)}). Run `hf-lazydata verify --repair`, then load again."
-                ) from error
+        return read_shards(self.shards)

@@ -30,14 +30,14 @@ class Report:
     >>> print(lazy.tokenize("corpus.jsonl", "openai-community/gpt2").report)
     """
 
-    tokenizer: str
-    engine: str
-    why_slow: str | None  # why the engine is the reference, if it is
-    redone_by_reference: int  # texts that a fast engine was not trusted with
+    tokenizer: str = "unknown"
+    engine: str = "none"
+    why_slow: str | None = None  # why the engine is the reference, if it is
+    redone_by_reference: int = 0  # texts that a fast engine was not trusted with
     text_bytes: int
     documents_read: int
     documents_kept: int
-    documents_dropped: dict[str, int]
+    documents_dropped: dict[str, int] = field(default_factory=dict)
     tokens_read: int
     special_tokens_added: int
     tokens_kept: int

@@ -1,48 +1,42 @@
 """The store that `tokenize` makes."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import msgspec
-import numpy as np
 
-from hf_lazydata.chunks import Chunk, Specials
-from hf_lazydata.ragged import Ragged
 from hf_lazydata.stores.cached import CachedStore
 from hf_lazydata.stores.report import Report
+from hf_lazydata.stores.shards import Shards
+from hf_lazydata.stores.store import Store
 
 
-class TokenStore(CachedStore):
-    """Tokenized documents, in the cache.
+class TokenStore(Store):
+    """Tokenized documents in the cache, each with the special tokens that default blocks give it.
 
     >>> store = lazy.tokenize("corpus.jsonl", "openai-community/gpt2")
-    >>> len(store), store.report.tokens_kept
+    >>> store[0], store.report.tokens_kept
     """
+
+    def __init__(self, cached: CachedStore) -> None:
+        super().__init__(Shards(cached, "input_ids"))
+        self.cached = cached
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TokenStore, (self.cached,)
+
+    @property
+    def path(self) -> Path:
+        """What `open_store` takes."""
+        return self.cached.path
+
+    @property
+    def shards(self) -> list[Path]:
+        """The Arrow files, in order."""
+        return self.cached.shards
 
     @cached_property
     def report(self) -> Report:
-        return replace(msgspec.convert(self.manifest.facts["report"], Report), jobs_run=self.jobs_run)
-
-    @cached_property
-    def specials(self) -> Specials:
-        return msgspec.convert(self.manifest.facts["specials"], Specials)
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return np.dtype(str(self.manifest.facts["dtype"]))
-
-    def __len__(self) -> int:
-        return self.report.documents_kept
-
-    def __repr__(self) -> str:
-        return f"TokenStore({len(self):,} documents, {self.report.tokens_kept:,} tokens, at {str(self.path)!r})"
-
-    def chunks(self) -> Iterator[Chunk]:
-        """Everything in order, as views of the shards."""
-        first = True
-        for batch in self.batches():
-            last = batch.column("ends_document")[-1].as_py()
-            yield Chunk(Ragged.from_arrow(batch.column("input_ids")), first, last)
-            first = last
+        return replace(msgspec.convert(self.cached.manifest.facts["report"], Report), jobs_run=self.cached.jobs_run)

@@ -12,7 +12,7 @@ from hf_lazydata.engines.engine import Engine
 from hf_lazydata.engines.tokenizer import snapshot
 from tests.support import oracle
 from tests.support.texts import documents, sentence, write, write_jsonl
-from tests.support.tokenizers import ENGINES, T5, load
+from tests.support.tokenizers import ENGINES, T5, edited, load
 
 
 def in_parts(tokenizer, text, size):
@@ -30,6 +30,17 @@ def test_parts_give_the_ids_of_the_whole(name):
     count, ids = in_parts(load(name), text, 1)
     assert count > 50
     assert ids == oracle.ids(load(name), text)
+
+
+def test_no_cut_where_a_token_could_span_a_space():
+    def edit(config):
+        merges = [["▁", "a"], ["▁a", "b"], ["▁ab", "▁ab"]]
+        vocab = {entry: id for entry, id in config["model"]["vocab"].items() if id < 259 or len(entry) == 1}
+        config["model"].update(vocab=vocab | {a + b: 1000 + id for id, (a, b) in enumerate(merges)}, merges=merges)
+
+    tokenizer = edited("llama2", edit)
+    for text in (" ab" * 3000, "x" + " ab" * 3000):
+        assert in_parts(tokenizer, text, 1)[1] == oracle.ids(tokenizer, text)
 
 
 def test_no_cut_inside_a_long_added_token(tiny):

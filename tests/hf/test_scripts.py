@@ -2,6 +2,7 @@
 
 import gzip
 import inspect
+import shutil
 import textwrap
 import zipfile
 
@@ -197,6 +198,16 @@ def test_edits_to_the_script_a_helper_or_its_data_show(script, tmp_path):
     write(tmp_path / "sample/util.py", "MARK = '2'")
     assert marked(path) == ["b2", "c2"]
     assert marked(script(**parts, rows="[{'x': MARK}]")) == ["2"]
+
+
+def test_files_added_to_data_dir_or_removed_show(script, tmp_path):
+    kwargs = "{'path': sorted(glob.glob(dl_manager.manual_dir + '/*'))}"
+    path = script(top="import glob", kwargs=kwargs, rows="[{'x': name[-1]} for name in path]")
+    for names in ("ab", "abc", "bc"):
+        shutil.rmtree(tmp_path / "raw", ignore_errors=True)
+        for name in names:
+            write(tmp_path / "raw" / name, "")
+        assert rows(path, data_dir=str(tmp_path / "raw")) == [{"x": name} for name in names]
 
 
 def test_import_order_and_spawned_workers(script, tmp_path):

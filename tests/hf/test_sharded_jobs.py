@@ -163,6 +163,20 @@ print(json.dumps(datasets.load_dataset("numbers", split="train", num_proc=2).to_
 """
 
 
+MARKING = """
+import datasets, hf_lazydata as lazy
+from constants import PREFIX
+
+class Marking(lazy.ShardedBuilder):
+    def _info(self):
+        return datasets.DatasetInfo()
+    def _split_generators(self, dl_manager):
+        return [datasets.SplitGenerator("train", gen_kwargs={"labels": self.LABELS})]
+    def _generate_examples(self, labels):
+        yield 0, {"text": PREFIX + open(self.config.data_files["train"][0]).read() + self.SUFFIX}
+"""
+
+
 def test_a_class_of_a_notebook():
     spawned, reused, changed = run(NOTEBOOK, "spawn", 2), run(NOTEBOOK, "fork", 2), run(NOTEBOOK, "fork", 3)
     assert spawned["n"] == [2, 4, 6] and len(set(spawned["pid"])) == 2
@@ -179,6 +193,24 @@ def test_a_registered_class_follows_its_helper_modules(project, monkeypatch):
         assert found[0]["text"] == getattr("a1x", case)() and Path(found.cache_files[0]["filename"]).exists()
         for name in ("notes", "notes.notes", "notes.util"):
             del sys.modules[name]
+
+
+def test_constants_class_settings_and_data_files_count(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    write(tmp_path / "marking.py", MARKING)
+    labels = write(tmp_path / "labels", "")
+
+    def load(prefix, suffix, text):
+        write(tmp_path / "constants.py", f"PREFIX = {prefix!r}")
+        cls = importlib.import_module("marking").Marking
+        cls.SUFFIX, cls.LABELS = suffix, labels
+        lazy.register("marking", cls)
+        found = load_dataset("marking", data_files=write(tmp_path / f"{text}.txt", text), split="train")[0]["text"]
+        del sys.modules["marking"], sys.modules["constants"]
+        return found
+
+    assert [load(*case) for case in ("<>a", "(>a", "()a", "()b")] == ["<a>", "(a>", "(a)", "(b)"]
 
 
 @pytest.mark.parametrize(("name", "cls"), [("json", dict), ("a/b", dict), ("ok", dict), ("ok", lazy.ShardedBuilder)])

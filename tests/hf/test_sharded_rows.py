@@ -71,6 +71,8 @@ COLUMNS = {
     "inferred with gaps": (None, [None] * 30 + [1]),
     "inferred numbers": (None, [1] * 30 + [0.5]),
     "inferred nested": (None, [{"a": [1], "b": "x"}, {"a": [], "b": None}]),
+    "inferred mixed": (None, [True, 5, "x", {"k": 1}]),
+    "inferred varied keys": (None, [{"k": 1}, {"j": 2}]),
     "inferred images": (None, [picture]),
 }
 
@@ -179,6 +181,10 @@ def test_a_bad_example_is_named(num_proc):
 
 
 def test_inferred_columns_may_not_change():
+    with pytest.raises(lazy.LazyDataError, match=r"item 1 .*'x' is Value\('int64'\), but Value\('bool'\)"):
+        built(builder(lazy.ShardedBuilder, None, lambda rng, part: [{"x": 5 if part else True}]))
+    with pytest.raises(lazy.LazyDataError, match=r"the columns are \['a', 'c'\]"):
+        built(builder(lazy.ShardedBuilder, None, lambda rng, part: [{"a": 1, "b": 2}, {"a": 1, "c": 2}]))
     with pytest.raises(lazy.LazyDataError, match=r"item 1 .*the columns are \['x1'\]"):
         built(builder(lazy.ShardedBuilder, None, lambda rng, part: [{f"x{part}": 1}]))
     with pytest.raises(lazy.LazyDataError, match=r"key '0-1'.*the columns are \['x', 'y'\]"):

@@ -28,7 +28,7 @@ def test_prune_spares_what_is_in_use_and_what_is_not_ours(corpus, tiny, cache, c
     held = lazy.lines(lazy.tokenize(corpus[:2], tiny, piece_size=5000), 32).shuffle(seed=0)
     unused = lazy.tokenize(corpus[1:], tiny, piece_size=5000)
     foreign = [unused.path / "notes.txt", unused.shards[-1].with_name("mine.arrow"), cache / "json/data.arrow"]
-    foreign += [unused.cache.work / "mine.tmp", unused.cache.root / "jobs/mine/00000.arrow"]
+    foreign += [unused.cached.cache.work / "mine.tmp", unused.cached.cache.root / "jobs/mine/00000.arrow"]
     for path in foreign:
         write(path, "not ours")
     del unused

@@ -31,7 +31,8 @@ SAVED = {
     "a title": b"Reviews of 2026,,\r\n" + delimited(TEXTS),
     "a title and a gap": b"Reviews, exported, today\r\n\r\n" + delimited(TEXTS),
     "a separator hint": b"sep=;\r\n" + delimited(TEXTS, ";"),
-    "empty columns": delimited(TEXTS).replace(b"x\r\n", b"x,,\r\n"),
+    "empty columns": delimited(TEXTS).replace(b"\r\n", b",,\r\n"),
+    "a title like the column": b"Text,,\r\n" + delimited(TEXTS),
 }
 
 
@@ -44,6 +45,11 @@ def test_a_space_after_each_delimiter(texts_in):
     assert texts_in('id, text\n1, one\n2, " two, too"\n') == ["one", " two, too"]
 
 
+def test_text_under_an_unnamed_column_is_not_dropped(texts_in):
+    with pytest.raises(LazyDataError, match="line 2: the row has 2 cells"):
+        texts_in("text,\nHello, world\n")
+
+
 def test_one_column_has_no_delimiter(texts_in):
     assert texts_in('text\none, two; three\n"a\nb"\n') == ["one, two; three", "a\nb"]
 
@@ -52,6 +58,7 @@ def test_one_column_has_no_delimiter(texts_in):
     ("row", "message"),
     [
         (b"2,one, two\n", "3 cells where the header has 2"),
+        (b"2,one,\n", "3 cells where the header has 2"),
         (b"only\n", "1 cells where the header has 2"),
         (b'2,"open\n', "quote in this row is not closed"),
         (b'2,"a" b\n', "quote in this row is not closed"),
@@ -71,6 +78,7 @@ def test_a_bad_row_is_located_or_skipped_alone(texts_in, row, message, after):
     [
         ("id;body\n1;a\n", r"no column 'text' \(columns: 'id', 'body'\)"),
         ("id,kind\n1,text\n2,image\n", "the first line has no column 'text', though line 2 has"),
+        ('id,body\n1,"Intro\n\nText\nmore"\n', "columns: 'id', 'body'"),
         ("Text,TEXT\na,b\n", "several columns could be 'text'"),
     ],
 )

@@ -103,7 +103,8 @@ class _WatchesInputs(Base):  # type: ignore[misc]
         return stamps_key(path, self._cache_dir_root)
 
     def _prepare_split(self, split_generator: datasets.SplitGenerator, **options: Any) -> None:
-        named = [split_generator.gen_kwargs, list(getattr(self.dl_manager, "downloaded_paths", {}).values())]
+        downloaded = list(getattr(self.dl_manager, "downloaded_paths", {}).values())
+        named = [split_generator.gen_kwargs, downloaded, self.config.data_dir]
         for path in named_paths(named, self.config.data_dir):
             if not path.startswith(self._cache_downloaded_dir) and path not in self._inputs:
                 self._inputs[path] = self._stamps(path)

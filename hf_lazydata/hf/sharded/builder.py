@@ -75,7 +75,7 @@ class ShardedBuilder(OwnCacheBuilder):
         splits = self._split_generators(self.dl_manager)
         state = {name: value for name, value in vars(self).items() if name not in FRAMEWORK_STATE}
         inputs = Inputs(memo, str(cache_for(options).root.parent))
-        planner = JobPlanner(self, state, inputs, (options.shard_bytes, embed))
+        planner = JobPlanner(self, splits, state, inputs, (options.shard_bytes, embed))
         for split in splits:
             check_split_name(str(split.name))
         if len(plan := {str(split.name): list(planner.jobs(split)) for split in splits}) != len(splits) or not plan:

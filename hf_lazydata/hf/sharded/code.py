@@ -1,32 +1,30 @@
-"""A key for the code behind a builder class: its own modules and the user's modules that those draw on."""
+"""A key for the code behind a builder class: its own modules and the user's modules that those import."""
 
+import ast
+import importlib.util
 import inspect
 import os
 import site
 import sys
 import sysconfig
-import uuid
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
-from types import CodeType, ModuleType
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+from types import CodeType
 from typing import Any
 
-from datasets.fingerprint import Hasher
+import psutil
 
-from hf_lazydata.hashing import digest_of, key_of
+from hf_lazydata.hashing import digest_of, key_of, value_key
 
 SCRIPTS = "hf_lazydata.hf.scripts.loaded."
+SHIPPED = "hf_lazydata.builders."
+FRAMEWORK = ("datasets", "hf_lazydata", "builtins", "abc", "typing")
 
 # A module keeps running as it was imported, so its file counts as it was first seen. A reload makes a new spec.
-_first_seen: dict[str, tuple[object, str]] = {}
-
-
-def value_key(value: object) -> str:
-    """A hash of any value. What cannot be hashed gets a new key each time, and so is never taken from the cache."""
-    try:
-        return str(Hasher.hash(value))
-    except Exception:
-        return uuid.uuid4().hex
+_first_seen: dict[str, tuple[ModuleSpec, str]] = {}
 
 
 @cache
@@ -35,12 +33,28 @@ def _installed() -> tuple[str, ...]:
     return tuple(os.path.join(folder, "") for folder in folders)
 
 
-def _is_users(module: ModuleType) -> bool:
-    name, file = module.__name__, vars(module).get("__file__")
-    if name.startswith(SCRIPTS):
-        return bool(file)
-    is_library = name.partition(".")[0] in ("datasets", "hf_lazydata", "__main__", "__mp_main__")
-    return not is_library and isinstance(file, str) and os.path.isfile(file) and not file.startswith(_installed())
+def _is_framework(module: str) -> bool:
+    return module.partition(".")[0] in FRAMEWORK and not module.startswith((SCRIPTS, SHIPPED))
+
+
+def _spec(module: str) -> ModuleSpec | None:
+    """Of a module with a source file. Finding it imports nothing."""
+    parent = module.rpartition(".")[0]
+    with suppress(ImportError, ValueError, AttributeError):
+        spec = importlib.util.find_spec(module) if not parent or parent in sys.modules else None
+        if spec and (spec.origin or "").endswith(".py") and not _is_framework(module):
+            return spec
+    return None
+
+
+def _imports(spec: ModuleSpec) -> Iterator[str]:
+    for node in ast.walk(ast.parse(Path(str(spec.origin)).read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            with suppress(ImportError):
+                module = importlib.util.resolve_name("." * node.level + (node.module or ""), spec.parent)
+                yield from (module, *(f"{module}.{alias.name}" for alias in node.names))
 
 
 def _code_of(value: Any) -> Iterator[CodeType]:
@@ -56,51 +70,56 @@ def _names_in(code: CodeType) -> Iterator[str]:
             yield from _names_in(constant)
 
 
-def _module_key(module: ModuleType) -> str:
-    name = module.__name__
-    if name not in _first_seen or _first_seen[name][0] is not module.__spec__:
-        # The loaded code counts too, for a file that was edited between its import and now.
-        own = [each for each in vars(module).values() if _is_defined_in(each, name)]
-        loaded = value_key([code for each in own for code in _code_of(each)])
-        _first_seen[name] = module.__spec__, key_of(digest_of(str(module.__file__)), loaded)
-    return _first_seen[name][1]
-
-
-def _is_defined_in(value: object, module_name: str) -> bool:
-    return (inspect.isclass(value) or inspect.isfunction(value)) and value.__module__ == module_name
-
-
-def _modules_behind(value: object, seen: set[int]) -> Iterator[ModuleType]:
-    """Follows imports at the top of modules, and the global names that code of a notebook or main script uses."""
-    if id(value) in seen or not (inspect.ismodule(value) or inspect.isclass(value) or inspect.isfunction(value)):
-        return
-    seen.add(id(value))
-    reached: list[object] = []
+def _home(value: object) -> str | None:
     if inspect.ismodule(value):
-        if _is_users(value):
-            yield value
-            reached = list(vars(value).values())
-    elif value.__module__ == "__main__":
-        main = vars(sys.modules["__main__"])
-        used = [name for code in _code_of(value) for name in _names_in(code)]
-        reached = [*(main.get(name) for name in used), *(sys.modules.get(name) for name in used)]
-    else:
-        reached = [sys.modules.get(value.__module__)]
-    for each in reached:
-        yield from _modules_behind(each, seen)
+        return value.__name__
+    return value.__module__ if inspect.isclass(value) or inspect.isfunction(value) else None
+
+
+def _modules_used(value: object, seen: set[int]) -> Iterator[str]:
+    """For code of a notebook or a main script, which has no file to read: the modules that its names lead to."""
+    if (home := _home(value)) != "__main__":
+        yield from filter(None, [home])
+    elif id(value) not in seen and not inspect.ismodule(value):
+        seen.add(id(value))
+        for name in (name for code in _code_of(value) for name in _names_in(code)):
+            yield name
+            yield from _modules_used(vars(sys.modules["__main__"]).get(name), seen)
+
+
+def _module_key(spec: ModuleSpec) -> str:
+    if spec.name not in _first_seen or _first_seen[spec.name][0] is not spec:
+        loaded: list[object] = []
+        if spec.name in sys.modules and os.path.getmtime(str(spec.origin)) > psutil.Process().create_time():
+            # The file may have been edited since its import, so what is running counts too.
+            for each in vars(sys.modules[spec.name]).values():
+                loaded += _code_of(each) if _home(each) == spec.name else [each] * isinstance(each, str | int | float)
+        _first_seen[spec.name] = spec, key_of(digest_of(str(spec.origin)), value_key(loaded))
+    return _first_seen[spec.name][1]
 
 
 def code_key(cls: type[Any]) -> str:
-    own = [each for each in cls.__mro__ if each.__module__.startswith(SCRIPTS) or not _is_framework(each)]
-    seen: set[int] = set()
-    modules = {module for each in own for module in _modules_behind(each, seen)}
-    # An installed builder has its own module counted, though not the libraries that it uses.
-    homes = (sys.modules.get(each.__module__) for each in own)
-    modules |= {module for module in homes if module and os.path.isfile(vars(module).get("__file__") or "")}
-    # A script's module name is the hash of all its files. Classes of a notebook are hashed by value.
-    counted = [m for m in modules if m.__name__ != "__main__" and not m.__name__.startswith(SCRIPTS)]
-    return key_of([value_key(each) for each in own], sorted(map(_module_key, counted)))
-
-
-def _is_framework(cls: type[Any]) -> bool:
-    return cls.__module__.partition(".")[0] in ("datasets", "hf_lazydata", "builtins", "abc", "typing")
+    own = [each for each in cls.__mro__ if not _is_framework(each.__module__)]
+    homes = {each.__module__ for each in own}
+    waiting = [name for each in own for name in _modules_used(each, set())]
+    found: dict[str, ModuleSpec | None] = {"__main__": None}
+    while waiting:
+        if (name := waiting.pop()) not in found:
+            spec = _spec(name)
+            # An installed builder counts, but not the libraries that it uses.
+            counts = spec and (
+                name in homes or name.startswith(SHIPPED) or not str(spec.origin).startswith(_installed())
+            )
+            found[name] = spec if counts else None
+            waiting += _imports(spec) if spec and counts else ()
+    # A script's module name is the hash of all its files. An imported class is hashed by its name, others by value.
+    modules = sorted(_module_key(spec) for name, spec in found.items() if spec and not name.startswith(SCRIPTS))
+    settings = [
+        {
+            name: value
+            for name, value in vars(each).items()
+            if isinstance(value, str | int | float | list | tuple | dict)
+        }
+        for each in own
+    ]
+    return key_of([value_key(each) for each in own], value_key(settings), modules)

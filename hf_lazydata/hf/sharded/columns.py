@@ -14,6 +14,8 @@ from datasets.arrow_writer import OptimizedTypedSequence
 from datasets.features.features import cast_to_python_objects, encode_nested_example, generate_from_arrow_type
 from datasets.table import cast_array_to_feature
 
+from hf_lazydata.hf.sharded.schemas import holds_json
+
 PLAIN_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_(), bytes: pa.binary()}
 LISTS = (datasets.List, datasets.LargeList)
 
@@ -102,9 +104,12 @@ def declared_column(feature: Any, values: Sequence[Any]) -> pa.Array:
     return pa.array(OptimizedTypedSequence(list(values), type=feature, on_mixed_types="use_json"))
 
 
-def inferred_column(name: str, values: Sequence[Any]) -> tuple[pa.Array, Any]:
-    """The array, and its feature."""
-    sequence = OptimizedTypedSequence(list(values), col=name, on_mixed_types="use_json")
+def inferred_column(name: str, values: Sequence[Any], known: Any) -> tuple[pa.Array, Any]:
+    """The array, and its feature. `known` is the feature so far, if any."""
+    settled = known if known is not None and holds_json(known) else None
+    sequence = OptimizedTypedSequence(list(values), type=settled, col=name, on_mixed_types="use_json")
+    if settled is not None:
+        return pa.array(sequence), settled
     if not sequence.trying_int_optimization and (array := _scalars(values)) is not None:
         return array, generate_from_arrow_type(array.type)
     return pa.array(sequence), sequence.get_inferred_type()

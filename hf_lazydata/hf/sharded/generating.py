@@ -23,6 +23,7 @@ from hf_lazydata.shards.writer import ShardWriter
 
 BATCH_BYTES = 4 << 20
 BATCH_ROWS = 2000
+INFERRED_FROM = 1000
 NO_KEY = object()
 Pairs = Iterator[tuple[Any, Any]]
 
@@ -33,6 +34,12 @@ class GenerationError(LazyDataError, datasets.exceptions.DatasetGenerationError)
 
 def is_table(value: object) -> bool:
     return isinstance(value, pa.Table | pa.RecordBatch)
+
+
+def _weight(value: Any) -> int:
+    """Roughly the memory that a value takes."""
+    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
+    return sys.getsizeof(value) + sum(map(_weight, parts))
 
 
 class _Batcher:
@@ -56,7 +63,7 @@ class _Batcher:
         if self._declared and self.features:
             arrays = [declared_column(self.features[name], values) for name, values in columns]
             return pa.Table.from_arrays(arrays, schema=self._schema)
-        inferred = {name: inferred_column(name, values) for name, values in columns}
+        inferred = {name: inferred_column(name, values, (self.features or {}).get(name)) for name, values in columns}
         table = pa.table({name: array for name, (array, _) in inferred.items()})
         return self._conform(table, lambda: datasets.Features({name: each for name, (_, each) in inferred.items()}))
 
@@ -89,8 +96,8 @@ class _Batcher:
             try:
                 values = get(example)
             except KeyError:
-                values = tuple(example.get(name) for name in names)
-            if len(example) > width:
+                values = tuple(example.get(name) for name in names) if self._declared else None
+            if values is None or len(example) > width:
                 raise ValueError(f"the columns are {list(example)}, but earlier examples have {list(names)}")
             if changed:
                 values = list(values)
@@ -103,6 +110,8 @@ class _Batcher:
     def from_examples(self, pairs: Pairs, first: Any) -> Iterator[pa.Table]:
         names = list(self.features or first)
         row, size = self._row_maker(names), min(8, self._most_rows)
+        if self.features is None:  # they are inferred from as many rows as in stock code, memory permitting
+            size = max(size, min(INFERRED_FROM, self._most_rows, 16 * BATCH_BYTES // _weight(first)))
         while True:
             keys, rows = [], []
             try:

@@ -1,5 +1,6 @@
 """The arguments of a generator as a key, with the contents of the files that they name."""
 
+import dataclasses
 import os
 from collections.abc import Iterator
 from pathlib import PurePath
@@ -8,8 +9,7 @@ import datasets
 from datasets.utils.track import TrackedIterableFromGenerator
 
 from hf_lazydata.errors import ChangedInputError, shown
-from hf_lazydata.hashing import digest_of, key_of
-from hf_lazydata.hf.sharded.code import value_key
+from hf_lazydata.hashing import digest_of, key_of, value_key
 from hf_lazydata.sources.identity import WHOLE, Extent, HashMemo, Stamp
 
 # As arguments these are far more often separators than folders.
@@ -19,6 +19,8 @@ NOT_FOLDERS = ("", ".", "..", "/", "//")
 def _parts(value: object) -> list[object] | None:
     if isinstance(value, dict):
         return [part for item in value.items() for part in item]
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return _parts(vars(value)) if hasattr(value, "__dict__") else None
     if isinstance(value, list | tuple):
         return list(value)
     if isinstance(value, set | frozenset):
@@ -35,6 +37,8 @@ def described(value: object) -> object:
     if value is None or isinstance(value, bool | int | float):
         return [repr(value)]
     parts = _parts(value)
+    if parts and set(map(type, parts)) <= {str, int, bool}:
+        return [type(value).__name__, ascii(parts)]
     return [type(value).__name__, value_key(value) if parts is None else [described(part) for part in parts]]
 
 

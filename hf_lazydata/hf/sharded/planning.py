@@ -41,12 +41,27 @@ def _units(gen_kwargs: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 class JobPlanner:
-    def __init__(self, builder: Any, state: dict[str, Any], inputs: Inputs, variant: object) -> None:
+    def __init__(
+        self,
+        builder: Any,
+        splits: list[datasets.SplitGenerator],
+        state: dict[str, Any],
+        inputs: Inputs,
+        variant: object,
+    ) -> None:
         """`state` holds the builder's own attributes, and `variant` whatever else changes what is written."""
         self._inputs, self._config = inputs, builder.config
         options = {name: value for name, value in vars(builder.config).items() if name != "data_files"}
         features = builder.info.features and repr(builder.info.features.to_dict())
-        self._base = key_of(FORMAT_VERSION, code_key(type(builder)), described([options, state]), features, variant)
+        # Data files that reach no generator through its arguments may be read by any, through the config.
+        handed = {
+            *named_paths([split.gen_kwargs for split in splits]),
+            *getattr(builder.dl_manager, "extracted_paths", ()),
+        }
+        given = (builder.config.data_files or {}).items()
+        others, _ = self._key([(str(split), file) for split, files in given for file in files if file not in handed])
+        code = code_key(type(builder))
+        self._base = key_of(FORMAT_VERSION, code, described([options, state]), others, features, variant)
 
     def _key(self, arguments: object) -> tuple[str, list[str]]:
         paths = list(named_paths(arguments, self._config.data_dir))

@@ -1,0 +1,1 @@
+"""Rows to batches: order, mixing, padding and prefetching."""

@@ -1,0 +1,124 @@
+"""What all loaders share: epochs, prefetching, and a state that counts what was consumed."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hf_lazydata.errors import MissingPackageError, OptionError
+from hf_lazydata.loading.prefetch import prefetched
+from hf_lazydata.loading.schedule import Place, Schedule, Step
+from hf_lazydata.options import one_of, whole_number
+
+STATE_VERSION = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoaderOptions:
+    """
+    Attributes:
+        shuffle, seed: The order is a pure function of the seed and the epoch.
+        rank, world_size: Ranks get disjoint rows, and equally many steps.
+        time_major: Arrays of two or more dimensions have time first, and the batch second.
+        tensors: "numpy" or "torch".
+        transform: Applied to each batch, on the background threads. Its result is what the loader yields.
+        threads: Background threads; with 0, batches are made when they are asked for.
+        prefetch: The most batches that wait.
+    """
+
+    shuffle: bool = True
+    seed: int = 0
+    rank: int = 0
+    world_size: int = 1
+    time_major: bool = False
+    tensors: str = "numpy"
+    transform: Callable[[dict[str, Any]], Any] | None = None
+    threads: int = 1
+    prefetch: int = 16
+
+    def __post_init__(self) -> None:
+        whole_number("rank", self.rank, 0, whole_number("world_size", self.world_size) - 1)
+        whole_number("seed", self.seed, 0, 2**64 - 1)
+        whole_number("threads", self.threads, 0, 256)
+        whole_number("prefetch", self.prefetch)
+        one_of("tensors", self.tensors, ["numpy", "torch"])
+
+    @property
+    def place(self) -> Place:
+        return Place(bool(self.shuffle), int(self.seed), int(self.rank), int(self.world_size))
+
+
+def _to_torch() -> Callable[[Any], Any]:
+    try:
+        import torch
+    except ImportError:
+        raise MissingPackageError("tensors='torch' needs PyTorch: pip install torch") from None
+    return lambda value: torch.from_numpy(value) if isinstance(value, np.ndarray) and value.dtype != object else value
+
+
+class Batches:
+    """A subclass says which data it reads, and makes the batch of a step."""
+
+    def __init__(self, schedule: Schedule, options: LoaderOptions) -> None:
+        self._schedule, self.options = schedule, options
+        self._convert = _to_torch() if options.tensors == "torch" else None
+        self.epoch = 0
+        self._position = 0
+        self._resuming = False
+
+    def _batch(self, step: Step, epoch: int) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _identity(self) -> dict[str, object]:
+        raise NotImplementedError
+
+    def __len__(self) -> int:
+        """The steps of a whole epoch, on each rank."""
+        return len(self._schedule)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the order of the next pass. Naming the epoch of a state just loaded keeps its position."""
+        if whole_number("epoch", epoch, 0) != self.epoch:
+            self.epoch, self._position, self._resuming = int(epoch), 0, False
+
+    def _finished(self, step: Step, epoch: int) -> tuple[Any, int]:
+        batch, options = self._batch(step, epoch), self.options
+        if options.time_major:
+            for name, value in batch.items():
+                if isinstance(value, np.ndarray) and value.ndim > 1:
+                    batch[name] = np.ascontiguousarray(value.swapaxes(0, 1))
+        if self._convert:
+            batch = {name: self._convert(value) for name, value in batch.items()}
+        return options.transform(batch) if options.transform else batch, step.position
+
+    def __iter__(self) -> Iterator[Any]:
+        """One epoch: from its start, or from where a state that was just loaded stands."""
+        self._position, self._resuming = self._position if self._resuming else 0, False
+        return self._run(self.epoch, self._position)
+
+    def _run(self, epoch: int, position: int) -> Iterator[Any]:
+        steps, options = self._schedule.steps(epoch, position), self.options
+        batches = prefetched(lambda step: self._finished(step, epoch), steps, options.threads, options.prefetch)
+        with closing(batches):
+            for batch, self._position in batches:
+                yield batch
+
+    def _settings(self) -> dict[str, object]:
+        place = self.options.place
+        order = {"version": STATE_VERSION, "shuffle": place.shuffle, "seed": place.seed}
+        return {**order, **self._identity(), **self._schedule.settings}
+
+    def state_dict(self) -> dict[str, Any]:
+        """Small JSON, the same on every rank, that counts the batches handed out and none that were prefetched."""
+        return {**self._settings(), "epoch": self.epoch, "position": self._position}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """The next pass goes on from `state`, which may come from another world size."""
+        for name, ours in self._settings().items():
+            if (theirs := state.get(name)) != ours:
+                what = "other data" if name == "data" else f"a loader with {name}={theirs!r}, not {ours!r}"
+                raise OptionError(f"This state is from {what}. Resume as it was saved, or start anew without it.")
+        epoch, position = (whole_number(name, state.get(name), 0) for name in ("epoch", "position"))
+        self.epoch, self._position, self._resuming = epoch, position, True

@@ -1,0 +1,82 @@
+"""`Loader`: shuffled, padded, prefetched and resumable batches."""
+
+from typing import Any
+
+import numpy as np
+
+from hf_lazydata.errors import InputError, OptionError
+from hf_lazydata.loading.batches import Batches, LoaderOptions
+from hf_lazydata.loading.padding import Padding
+from hf_lazydata.loading.rows import Rows, rows_of
+from hf_lazydata.loading.schedule import EvenBatches, Step
+from hf_lazydata.options import names, pick, refuse_unknown, whole_number
+from hf_lazydata.ragged import Array
+
+
+def _lengths(rows: Rows, option: str) -> Array:
+    if rows.main is None:
+        raise OptionError(f"{option} needs a column of ids, and the columns {rows.names} have none.")
+    return rows.lengths()
+
+
+def _within(rows: Rows, max_len: int) -> Array:
+    lengths = _lengths(rows, "max_len")
+    if not len(kept := np.flatnonzero(lengths <= max_len)):
+        raise InputError(f"No row is within max_len={max_len}: the shortest has {lengths.min()}. Raise it.")
+    return kept
+
+
+class Loader(Batches):
+    """Batches of a `Dataset`, a store or a mixture, as dicts of arrays with integers as int64.
+
+    >>> loader = lazy.Loader(dataset, 32, tensors="torch")
+    >>> for epoch in range(loader.epoch, 3):
+    ...     loader.set_epoch(epoch)
+    ...     for batch in loader:
+    ...         model(**batch)
+
+    Args:
+        batch_size: Rows in a batch, on each rank.
+        drop_last: Leave out the last step if it is not full.
+        max_len: Leave out longer rows; `skipped` counts them.
+        pad_id: Pads rows of different lengths, which then come with an `attention_mask`.
+        labels: Whether to add `labels` to data without them: the ids, with -100 at padding. By default, where rows
+            are padded.
+        **options: The fields of `LoaderOptions`.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        batch_size: int,
+        *,
+        drop_last: bool = False,
+        max_len: int | None = None,
+        pad_id: int = 0,
+        labels: bool | None = None,
+        **options: Any,
+    ) -> None:
+        refuse_unknown(options, [*names(LoaderOptions), "drop_last", "max_len", "pad_id", "labels"], "Loader()")
+        settings = pick(LoaderOptions, options)
+        self._rows = rows = rows_of(data)
+        self._max_len = None if max_len is None else whole_number("max_len", max_len)
+        self._kept = None if self._max_len is None else _within(rows, self._max_len)
+        count = len(rows if self._kept is None else self._kept)
+        self.skipped = len(rows) - count
+        is_unlabelled = rows.main == "input_ids" and not {"labels", "label"} & set(rows.names)
+        add_labels = is_unlabelled and (rows.is_ragged if labels is None else labels)
+        add_mask = rows.is_ragged and "attention_mask" not in rows.names
+        self._padding = Padding(rows.main, whole_number("pad_id", pad_id, -(2**63)), add_mask, add_labels)
+        schedule = EvenBatches(count, whole_number("batch_size", batch_size), drop_last, settings.place)
+        if not len(schedule):
+            raise InputError(f"{count:,} rows do not fill one step. Lower batch_size, or pass drop_last=False.")
+        super().__init__(schedule, settings)
+
+    def _identity(self) -> dict[str, object]:
+        return {"data": self._rows.digest, "max_len": self._max_len}
+
+    def _batch(self, step: Step, epoch: int) -> dict[str, Any]:
+        # A choice by length was made on the first epoch's rows, so a mixture has to keep to those.
+        if self._kept is not None:
+            return self._padding(self._rows.take(self._kept[step.rows], 0))
+        return self._padding(self._rows.take(step.rows, epoch))

@@ -1,0 +1,199 @@
+"""What the loader reads: the rows of a `Dataset` or of a store, as columns."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any, Protocol
+
+import datasets
+import numpy as np
+import pyarrow as pa
+
+from hf_lazydata.chunks import Chunk
+from hf_lazydata.errors import InputError, OptionError
+from hf_lazydata.hashing import Hash, key_of
+from hf_lazydata.ragged import Array, Ragged, offsets_of
+from hf_lazydata.stores.records import Records, ragged_of
+from hf_lazydata.stores.store import Store
+
+Columns = dict[str, Ragged | Array]
+DIGEST_ROWS = 256
+
+
+class Rows(Protocol):
+    @property
+    def names(self) -> list[str]: ...
+
+    @property
+    def main(self) -> str | None:
+        """The column whose length is a row's length, if any holds lists of numbers."""
+
+    @property
+    def is_ragged(self) -> bool: ...
+
+    @property
+    def digest(self) -> str: ...
+
+    def __len__(self) -> int: ...
+
+    def lengths(self) -> Array: ...
+
+    def num_tokens(self) -> int: ...
+
+    def take(self, indices: Array, epoch: int) -> Columns: ...
+
+
+def _objects(values: Iterable[Any]) -> Array:
+    return np.fromiter(values, object)
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind))
+
+
+def _is_list(kind: pa.DataType) -> bool:
+    is_list = pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+    return bool(is_list and _is_number(kind.value_type))
+
+
+def _records(name: str, column: pa.ChunkedArray) -> Records:
+    """A column of single numbers is read as lists of one."""
+    is_list = _is_list(column.type)
+    if column.null_count or (is_list and any(chunk.flatten().null_count for chunk in column.chunks)):
+        raise InputError(f"The column {name!r} has missing values. Fill them, or leave it out with remove_columns.")
+    ones = np.arange(max(map(len, column.chunks), default=0) + 1) if not is_list else None
+    rows = (
+        ragged_of(chunk) if ones is None else Ragged(chunk.to_numpy(False), ones[: len(chunk) + 1])
+        for chunk in column.chunks
+    )
+    return Records(map(Chunk, rows), (column.type.value_type if is_list else column.type).to_pandas_dtype())
+
+
+def _memory_of(column: pa.ChunkedArray) -> list[object]:
+    places = [
+        (chunk.offset, len(chunk), [each and each.address for each in chunk.buffers()]) for chunk in column.chunks
+    ]
+    return [column.type, places]
+
+
+def _all_lengths(records: Records) -> Array:
+    return np.concatenate([np.empty(0, np.int64), *records.lengths()])
+
+
+def _differ(records: Records) -> bool:
+    width = records.size // max(records.count, 1)
+    return any((lengths != width).any() for lengths in records.lengths())
+
+
+class DatasetRows:
+    """Numbers and lists of numbers are read straight from the Arrow buffers, anything else through the dataset."""
+
+    def __init__(self, dataset: datasets.Dataset) -> None:
+        if dataset.format["type"] == "custom":
+            raise OptionError("The loader does not apply a dataset's own transform. Pass one as transform= instead.")
+        shown = dataset.column_names if dataset.format["output_all_columns"] else dataset.format["columns"]
+        self.names = [name for name in dataset.column_names if name in shown]
+        self._count = len(dataset)
+        self._indices = None if dataset._indices is None else dataset._indices.column(0).to_numpy().astype(np.int64)
+        table = dataset.data.table
+        self._lists = [name for name in self.names if _is_list(table[name].type)]
+        self._records: dict[str, Records] = {}
+        for name in self.names:
+            if name in self._lists or _is_number(table[name].type):
+                twins = (known for known in self._records if _memory_of(table[known]) == _memory_of(table[name]))
+                self._records[name] = (
+                    self._records[twin] if (twin := next(twins, None)) else _records(name, table[name])
+                )
+        others = [name for name in self.names if name not in self._records]
+        self._others = dataset.select_columns(others).with_format(None) if others else None
+        self.main = "input_ids" if "input_ids" in self._lists else next(iter(self._lists), None)
+
+    def __len__(self) -> int:
+        return self._count
+
+    @cached_property
+    def is_ragged(self) -> bool:
+        return self.main is not None and _differ(self._records[self.main])
+
+    def lengths(self) -> Array:
+        lengths = _all_lengths(self._records[self.main or ""])
+        return lengths if self._indices is None else lengths[self._indices]
+
+    def num_tokens(self) -> int:
+        return self._records[self.main or ""].size if self._indices is None else int(self.lengths().sum())
+
+    @cached_property
+    def digest(self) -> str:
+        parts = [self._count, self.names, [records.digest for records in self._records.values()]]
+        if self._indices is not None:
+            parts.append(Hash(self._indices.data).hexdigest())
+        if self._others is not None:
+            samples = self._others.with_format("arrow")[:: max(1, self._count // DIGEST_ROWS)]
+            parts.append(Hash(repr(samples.to_pydict()).encode()).hexdigest())
+        return key_of(parts)
+
+    def take(self, indices: Array, epoch: int) -> Columns:
+        rows = indices if self._indices is None else self._indices[indices]
+        taken = {id(records): records for records in self._records.values()}
+        values = {key: records.take(rows) for key, records in taken.items()}  # labels may be input_ids again
+        columns: Columns = {}
+        others = {} if self._others is None else self._others[indices.tolist()]
+        for name in self.names:
+            if name in self._records:
+                ragged = values[id(self._records[name])]
+                columns[name] = ragged if name in self._lists else ragged.values
+            else:
+                columns[name] = _objects(others[name])
+        return columns
+
+
+class StoreRows:
+    """Arrays are the column `input_ids`, and strings the column `text`."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        is_text = isinstance(store[0], str) if len(store) else store.contents.is_text
+        self.main = None if is_text else "input_ids"
+        self.names = [self.main or "text"]
+
+    def __len__(self) -> int:
+        return len(self._store)
+
+    @cached_property
+    def is_ragged(self) -> bool:
+        return self.main is not None and (self._store.map_fn is not None or _differ(self._store.contents.records))
+
+    def lengths(self) -> Array:
+        return np.fromiter(map(len, self._store), np.int64) if self._store.map_fn else self._store.lengths
+
+    def num_tokens(self) -> int:
+        return int(self.lengths().sum()) if self._store.map_fn else self._store.num_tokens
+
+    @property
+    def digest(self) -> str:
+        return key_of(self._store.contents.records.digest, str(self._store.rows))
+
+    def take(self, indices: Array, epoch: int) -> Columns:
+        store = self._store
+        if self.main is None:
+            return {"text": _objects(store[indices])}
+        if store.map_fn is None:
+            return {self.main: store.contents.records.take(store.rows.start + indices * store.rows.step)}
+        rows = [np.asarray(row) for row in store[indices]]
+        values = np.concatenate([row for row in rows if len(row)] or [np.empty(0, np.int64)])
+        return {self.main: Ragged(values, offsets_of(list(map(len, rows))))}
+
+
+def rows_of(data: object) -> Rows:
+    rows: Rows
+    if isinstance(data, datasets.Dataset):
+        rows = DatasetRows(data)
+    elif isinstance(data, Store):
+        rows = StoreRows(data)
+    elif hasattr(data, "take") and hasattr(data, "is_ragged"):
+        rows = data  # type: ignore[assignment]
+    else:
+        hint = " Choose one of its splits." if isinstance(data, dict) else ""
+        raise OptionError(f"Rows come from a Dataset, a store or a mixture, not from a {type(data).__name__}.{hint}")
+    if not len(rows):
+        raise InputError("The data has no rows.")
+    return rows

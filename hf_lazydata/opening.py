@@ -1,0 +1,131 @@
+"""The public functions that open and write stores."""
+
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from hf_lazydata.engines.engine import Engine
+from hf_lazydata.engines.tokenizer import Snapshot, snapshot
+from hf_lazydata.errors import NotFoundError, OptionError, shown
+from hf_lazydata.shards.folders import write_folder
+from hf_lazydata.shards.options import BuildOptions
+from hf_lazydata.shards.records import MANIFEST
+from hf_lazydata.sources.files import PathLike
+from hf_lazydata.stores import glm
+from hf_lazydata.stores.cached import CachedStore
+from hf_lazydata.stores.megatron import Megatron
+from hf_lazydata.stores.records import read_only
+from hf_lazydata.stores.shards import Shards, fields_of, open_shards
+from hf_lazydata.stores.store import InMemory, Origin, Store
+from hf_lazydata.stores.tokens import TokenStore
+from hf_lazydata.stores.writing import write_records
+
+
+@dataclass(frozen=True)
+class _Tokenized:
+    """`tokenizer(text)["input_ids"]` as an array, after `before` has had the text."""
+
+    tokenizer: Snapshot
+    before: Callable[[str], str] | None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Tokenized, (self.tokenizer, self.before)
+
+    @cached_property
+    def _engine(self) -> Engine:
+        return Engine(self.tokenizer)
+
+    def __call__(self, text: str) -> Any:
+        ids, _ = self._engine.encode(pa.array([self.before(text) if self.before else text], pa.large_string()))
+        return read_only(self.tokenizer.specials.wrapped(ids).values)
+
+
+def _field(wanted: str | None, fields: list[str], path: Path) -> str:
+    usual = [name for name in ("input_ids", "text", "data") if name in fields]
+    field = wanted or next(iter(fields if len(fields) == 1 else usual), None)
+    if field is None or field not in fields:
+        raise OptionError(f"The fields of {shown(path)} are {fields}. Pass one of them as field=.")
+    return field
+
+
+def _origin(path: Path, field: str | None, dtype: Any) -> Origin:
+    if not (path / MANIFEST).is_file() and (fields := glm.fields_in(path)):
+        if dtype is not None and (np.dtype(dtype).kind not in "iuf" or not np.dtype(dtype).isnative):
+            raise OptionError(f"dtype must be a type of numbers in this machine's byte order, not {dtype!r}.")
+        return glm.Glm(path, _field(field, fields, path), None if dtype is None else np.dtype(dtype).name)
+    if (path / MANIFEST).is_file():
+        shards = open_shards(path)
+        return Shards(shards, _field(field, list(fields_of(shards)), path))
+    for prefix in (str(path), str(path.with_suffix("")) if path.suffix in (".bin", ".idx") else None):
+        if prefix and os.path.isfile(f"{prefix}.idx"):
+            _field(field, ["input_ids"], path)
+            return Megatron(prefix)
+    raise NotFoundError(
+        f"There is no store at {shown(path)}. Pass the folder of one of ours, a GLM .lazy folder, or the prefix of "
+        "a Megatron .bin and .idx pair."
+    )
+
+
+def open_store(
+    path: PathLike,
+    *,
+    field: str | None = None,
+    dtype: Any = None,
+    in_memory: bool = False,
+    map_fn: Callable[[Any], Any] | None = None,
+    tokenizer: Any = None,
+) -> Store:
+    """Random access to one of our stores, a GLM `.lazy` folder, or a Megatron pair by its prefix.
+
+    >>> store = lazy.open_store("wiki.lazy", field="text", dtype="int32")
+
+    Args:
+        field: Which field to read, where there are several.
+        dtype: The type of a GLM store's arrays. Without it the records are text.
+        in_memory: Read everything now, rather than mapping it.
+        map_fn: Applied to each record as it is read.
+        tokenizer: Turns text records into the ids of `tokenizer(text)` as they are read, after `map_fn`.
+    """
+    origin = _origin(Path(path).expanduser().absolute(), field, dtype)
+    if tokenizer is not None:
+        map_fn = _Tokenized(snapshot(tokenizer), map_fn)
+    store = Store(InMemory(origin) if in_memory else origin, None, map_fn)
+    cached = origin.shards if isinstance(origin, Shards) else None
+    if isinstance(cached, CachedStore) and cached.manifest.kind == "tokens" and not (in_memory or map_fn):
+        store = TokenStore(cached)
+    is_text = store.contents.is_text  # loading checks the store now, rather than at its first use
+    if tokenizer is not None and not is_text:
+        raise OptionError(f"tokenizer= applies to text, but {shown(origin)} holds arrays.")
+    if dtype is not None and (is_text or store.dtype != dtype):
+        raise OptionError(f"{shown(origin)} holds {'text' if is_text else store.dtype}. Leave dtype= out.")
+    return store
+
+
+def write_store(
+    path: PathLike,
+    records: Iterable[Any],
+    *,
+    dtype: Any = None,
+    overwrite: bool = False,
+    max_shard_size: int | str = BuildOptions.max_shard_size,
+) -> None:
+    """Write texts, flat arrays, or dicts of those as a store. It appears whole or not at all.
+
+    >>> lazy.write_store("pairs", [{"prompt": "Two and two?", "input_ids": [4]}])
+    >>> lazy.open_store("pairs", field="prompt")[0]
+    'Two and two?'
+
+    `dtype` is the type of the arrays, or a dict of them by field. By default it is that of the first array, and int32
+    for lists of integers. A value that does not fit is an error.
+    """
+    if isinstance(records, str | dict):
+        raise OptionError("records must be an iterable of records, such as a list of strings or of dicts.")
+    shard_bytes = BuildOptions(max_shard_size=max_shard_size).shard_bytes
+    write = partial(write_records, records, dtype)
+    write_folder(Path(path).expanduser(), "records", shard_bytes, write, overwrite=overwrite)

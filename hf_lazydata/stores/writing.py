@@ -1,0 +1,77 @@
+"""A store of the user's own texts or arrays."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from hf_lazydata.errors import InputError
+from hf_lazydata.ragged import Ragged, offsets_of
+from hf_lazydata.shards.writer import ShardWriter
+
+BATCH_BYTES = 4 << 20
+
+
+def _checked(value: object, dtype: np.dtype[Any] | None) -> Any:
+    """UTF-8 for a text field, whose `dtype` is None, and else an array of its own."""
+    if dtype is None:
+        if not isinstance(value, str):
+            raise ValueError(f"it is a {type(value).__name__}, but the field holds text")
+        return value.encode()
+    given = np.asarray(value)
+    if given.ndim != 1 or given.dtype.kind not in "iufb":
+        raise ValueError(
+            f"it has {given.ndim} dimensions and the type {given.dtype}, but must be a flat list of numbers"
+        )
+    with np.errstate(invalid="ignore"):
+        array = given.astype(dtype)
+    if dtype.kind != "f" and given.dtype != dtype and not np.array_equal(array, given):
+        raise ValueError(f"{given[array != given][0]} does not fit {dtype}; pass another dtype=")
+    return array
+
+
+def _dtype_for(value: object, asked: Any) -> np.dtype[Any] | None:
+    if isinstance(value, str):
+        return None
+    if asked is None and isinstance(value, np.ndarray) and value.dtype.kind in "iuf":
+        asked = value.dtype
+    has_fractions = np.size(value) and np.asarray(value).dtype.kind == "f"  # type: ignore[arg-type]
+    return np.dtype(np.dtype(asked or (np.float64 if has_fractions else np.int32)).name)
+
+
+def _column(values: list[Any], dtype: np.dtype[Any] | None) -> pa.Array:
+    if dtype is None:
+        return pa.array(values, pa.large_binary()).view(pa.large_string())
+    return Ragged(np.concatenate(values), offsets_of(list(map(len, values)))).to_arrow()
+
+
+def write_records(records: Iterable[Any], dtype: Any, writer: ShardWriter) -> dict[str, Any]:
+    dtypes: dict[str, np.dtype[Any] | None] = {}
+    held: dict[str, list[Any]] = {}
+    size = 0
+
+    def flush() -> None:
+        writer.write(pa.record_batch({name: _column(values, dtypes[name]) for name, values in held.items()}))
+        held.clear()
+
+    for index, record in enumerate(records):
+        fields = record if isinstance(record, Mapping) else {"text" if isinstance(record, str) else "input_ids": record}
+        if not fields or (dtypes and fields.keys() != dtypes.keys()):
+            raise InputError(f"Record {index} has the fields {list(fields)}, not {list(dtypes)}. Nothing was written.")
+        for name in list(dtypes or fields):
+            try:
+                if index == 0:
+                    dtypes[name] = _dtype_for(fields[name], dtype.get(name) if isinstance(dtype, Mapping) else dtype)
+                held.setdefault(name, []).append(value := _checked(fields[name], dtypes[name]))
+            except (ValueError, TypeError) as error:
+                raise InputError(f"Record {index}, field {name!r}: {error}. Nothing was written.") from error
+            size += len(value) * getattr(value, "itemsize", 1) + 100
+        if size >= BATCH_BYTES:
+            flush()
+            size = 0
+    if not dtypes:
+        raise InputError("There are no records to write.")
+    if held:
+        flush()
+    return {}

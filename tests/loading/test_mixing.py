@@ -1,0 +1,58 @@
+from collections import Counter
+from itertools import islice
+
+import pytest
+from datasets import Dataset
+
+import hf_lazydata as lazy
+
+SHORT = Dataset.from_dict({"input_ids": [[n] * 2 for n in range(1, 301)]})
+LONG = Dataset.from_dict({"input_ids": [[n] * 10 for n in range(1001, 1021)]})
+
+
+def firsts(loader):
+    return [id for batch in loader for id in batch["input_ids"][:, 0].tolist()]
+
+
+@pytest.fixture
+def mixture():
+    return lazy.mix({"short": SHORT, "long": LONG}, {"long": 3, "short": 1})
+
+
+def test_weights_count_tokens_and_repeats_are_reported(mixture):
+    assert (mixture.rows, mixture.repeats) == ({"short": 100, "long": 60}, {"short": 1 / 3, "long": 3})
+    tokens = Counter(id > 1000 for batch in lazy.Loader(mixture, 7) for id in batch["labels"].flat if id > 0)
+    assert tokens == {True: 600, False: 200}
+
+
+def test_sources_are_spread_evenly_and_drawn_on_across_epochs(mixture):
+    loader, seen = lazy.Loader(mixture, 8, shuffle=False), Counter()
+    assert firsts(loader) == [row["input_ids"][0] for row in mixture]
+    assert all(sum(id > 1000 for id in batch["input_ids"][:, 0]) == 3 for batch in loader)
+    for epoch in range(3):
+        loader.set_epoch(epoch)
+        seen.update(firsts(loader))
+    assert seen == {**dict.fromkeys(range(1, 301), 1), **dict.fromkeys(range(1001, 1021), 9)}
+
+
+def test_it_resumes_and_knows_its_weights(mixture):
+    loader = lazy.Loader(mixture, 8)
+    loader.set_epoch(1)
+    whole, start = firsts(loader), firsts(islice(loader, 5))
+    resumed = lazy.Loader(lazy.mix([SHORT, LONG], [1, 3]), 3)
+    resumed.load_state_dict(loader.state_dict())
+    assert start + firsts(resumed) == whole
+    with pytest.raises(ValueError, match="other data"):
+        lazy.Loader(lazy.mix([SHORT, LONG], [1, 1]), 8).load_state_dict(loader.state_dict())
+
+
+def test_an_epoch_of_billions_of_rows():
+    mixture = lazy.mix([SHORT, LONG, SHORT], [1, 5, 0], tokens=12 * 10**10)
+    assert mixture.rows == {0: 10**10, 1: 10**10, 2: 0}
+    assert [len(mixture[index]["input_ids"]) for index in (-2, -1)] == [10, 2]
+
+
+@pytest.mark.parametrize("weights", [[1], [1, -1], [0, 0], {"a": 1, "b": 1}, [1, float("nan")]])
+def test_bad_weights(weights):
+    with pytest.raises(lazy.LazyDataError, match=r"(?i)weight"):
+        lazy.mix([SHORT, LONG], weights)
