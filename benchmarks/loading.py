@@ -48,21 +48,19 @@ def bare(case, scratch):
 
 
 def stock(case, scratch):
-    """Only `input_ids` are stored for it. With the Arrow format, a batch is fetched and converted in one call."""
+    """With the Arrow format, a batch is fetched and converted in one call."""
     import torch
     from torch.utils.data import BatchSampler, DataLoader, RandomSampler
 
-    dataset = _as_stock(_blocks(case).select_columns("input_ids"), scratch).with_format(case["way"])
+    dataset = _as_stock(_blocks(case), scratch).with_format(case["way"])
 
-    def convert(batch):
-        ids = batch["input_ids"]
-        if case["way"] == "arrow":
-            ids = torch.from_numpy(ids.combine_chunks().flatten().to_numpy().reshape(-1, BLOCK).astype(np.int64))
-        return {"input_ids": ids}
+    def convert(table):
+        flat = {name: table[name].combine_chunks().flatten().to_numpy() for name in table.column_names}
+        return {name: torch.from_numpy(ids.reshape(-1, BLOCK).astype(np.int64)) for name, ids in flat.items()}
 
     sampler = BatchSampler(RandomSampler(dataset), BATCH_SIZE, drop_last=False)
     workers = {"num_workers": case["workers"], "persistent_workers": case["workers"] > 0}
-    loader = DataLoader(dataset, batch_size=None, sampler=sampler, collate_fn=convert, **workers)
+    loader = DataLoader(dataset, batch_size=None, sampler=sampler, collate_fn=convert if case["way"] == "arrow" else dict, **workers)
     return _pass_over(lambda: loader)
 
 

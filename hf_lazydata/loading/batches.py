@@ -59,7 +59,7 @@ def _to_torch() -> Callable[[Any], Any]:
 
 
 class Batches:
-    """A subclass says which data it reads, and makes the batch of a step."""
+    """A subclass says which data it reads, and makes the batches of some steps."""
 
     def __init__(self, schedule: Schedule, options: LoaderOptions) -> None:
         self._schedule, self.options = schedule, options
@@ -68,7 +68,7 @@ class Batches:
         self._position = 0
         self._resuming = False
 
-    def _batch(self, step: Step, epoch: int) -> dict[str, Any]:
+    def _batches(self, steps: list[Step], epoch: int) -> Iterator[dict[str, Any]]:
         raise NotImplementedError
 
     def _identity(self) -> dict[str, object]:
@@ -83,15 +83,16 @@ class Batches:
         if whole_number("epoch", epoch, 0) != self.epoch:
             self.epoch, self._position, self._resuming = int(epoch), 0, False
 
-    def _finished(self, step: Step, epoch: int) -> tuple[Any, int]:
-        batch, options = self._batch(step, epoch), self.options
-        if options.time_major:
-            for name, value in batch.items():
-                if isinstance(value, np.ndarray) and value.ndim > 1:
-                    batch[name] = np.ascontiguousarray(value.swapaxes(0, 1))
-        if self._convert:
-            batch = {name: self._convert(value) for name, value in batch.items()}
-        return options.transform(batch) if options.transform else batch, step.position
+    def _finished(self, steps: list[Step], epoch: int) -> Iterator[tuple[Any, int]]:
+        options = self.options
+        for step, batch in zip(steps, self._batches(steps, epoch), strict=True):
+            if options.time_major:
+                for name, value in batch.items():
+                    if isinstance(value, np.ndarray) and value.ndim > 1:
+                        batch[name] = np.ascontiguousarray(value.swapaxes(0, 1))
+            if self._convert:
+                batch = {name: self._convert(value) for name, value in batch.items()}
+            yield options.transform(batch) if options.transform else batch, step.position
 
     def __iter__(self) -> Iterator[Any]:
         """One epoch: from its start, or from where a state that was just loaded stands."""
@@ -100,7 +101,7 @@ class Batches:
 
     def _run(self, epoch: int, position: int) -> Iterator[Any]:
         steps, options = self._schedule.steps(epoch, position), self.options
-        batches = prefetched(lambda step: self._finished(step, epoch), steps, options.threads, options.prefetch)
+        batches = prefetched(lambda group: self._finished(group, epoch), steps, options.threads, options.prefetch)
         with closing(batches):
             for batch, self._position in batches:
                 yield batch

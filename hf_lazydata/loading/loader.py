@@ -1,5 +1,6 @@
 """`Loader`: shuffled, padded, prefetched and resumable batches."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from hf_lazydata.errors import InputError, OptionError
 from hf_lazydata.loading.batches import Batches, LoaderOptions
 from hf_lazydata.loading.padding import Padding
-from hf_lazydata.loading.rows import Rows, rows_of
+from hf_lazydata.loading.rows import Columns, Rows, rows_of
 from hf_lazydata.loading.schedule import EvenBatches, Step
 from hf_lazydata.options import names, pick, refuse_unknown, whole_number
 from hf_lazydata.ragged import Array
@@ -75,8 +76,17 @@ class Loader(Batches):
     def _identity(self) -> dict[str, object]:
         return {"data": self._rows.digest, "max_len": self._max_len}
 
-    def _batch(self, step: Step, epoch: int) -> dict[str, Any]:
+    def _take(self, indices: Array, epoch: int) -> Columns:
         # A choice by length was made on the first epoch's rows, so a mixture has to keep to those.
-        if self._kept is not None:
-            return self._padding(self._rows.take(self._kept[step.rows], 0))
-        return self._padding(self._rows.take(step.rows, epoch))
+        return self._rows.take(indices, epoch) if self._kept is None else self._rows.take(self._kept[indices], 0)
+
+    def _batches(self, steps: list[Step], epoch: int) -> Iterator[dict[str, Any]]:
+        if not self._rows.is_even:
+            yield from (self._padding(self._take(step.rows, epoch)) for step in steps)
+            return
+        # Rows that need no padding are read and converted for all steps at once.
+        arrays = self._padding(self._take(np.concatenate([step.rows for step in steps]), epoch))
+        stop = 0
+        for step in steps:
+            start, stop = stop, stop + len(step.rows)
+            yield {name: array[start:stop] for name, array in arrays.items()}

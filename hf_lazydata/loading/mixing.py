@@ -51,6 +51,7 @@ class Mixture:
                 raise OptionError(f"Source {name!r} has the columns {part.names}, not {self.names}. Make them agree.")
         widths = {part.num_tokens() / len(part) for part in parts}
         self.is_ragged = len(widths) > 1 or any(part.is_ragged for part in parts)
+        self.is_even = not self.is_ragged and all(part.is_even for part in parts)
 
     def __len__(self) -> int:
         return sum(self.rows.values())

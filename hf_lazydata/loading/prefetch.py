@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from itertools import islice
+from itertools import chain, islice
 from threading import Event
 from typing import TypeVar
 
@@ -14,27 +14,30 @@ Result = TypeVar("Result")
 
 
 def prefetched(
-    make: Callable[[Item], Result], items: Iterator[Item], threads: int, ahead: int
+    make: Callable[[list[Item]], Iterator[Result]], items: Iterator[Item], threads: int, ahead: int
 ) -> Generator[Result, None, None]:
-    """`map(make, items)`, with at most `ahead` results waiting. Closing it stops the threads."""
+    """A result for each item, with at most `ahead` waiting. Closing it stops the threads.
+
+    `make` gets several items at once, because handing over between threads costs more than a small batch does.
+    """
+    size = max(1, ahead // max(threads + 1, 2))
+    groups = iter(lambda: list(islice(items, size)), [])
     if not threads:
-        yield from map(make, items)
+        yield from chain.from_iterable(map(make, groups))
         return
-    # Handing over between threads costs more than a small batch does, so each task makes several.
-    size = max(1, ahead // (threads + 1))
     stopped = Event()
 
     def make_all(group: list[Item]) -> tuple[list[Result], Exception | None]:
         results = []
         try:
-            for item in group:
-                if not stopped.is_set():
-                    results.append(make(item))
+            for result in make(group):
+                results.append(result)
+                if stopped.is_set():
+                    break
         except Exception as error:
             return results, error
         return results, None
 
-    groups = iter(lambda: list(islice(items, size)), [])
     with (
         ThreadPoolExecutor(threads, "hf_lazydata-loader") as pool,
         closing(ordered_map(make_all, groups, pool, max(1, ahead // size - 1))) as done,

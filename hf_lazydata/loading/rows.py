@@ -28,7 +28,12 @@ class Rows(Protocol):
         """The column whose length is a row's length, if any holds lists of numbers."""
 
     @property
-    def is_ragged(self) -> bool: ...
+    def is_ragged(self) -> bool:
+        """Whether rows differ in length."""
+
+    @property
+    def is_even(self) -> bool:
+        """Whether all columns are stored numbers, and none needs padding."""
 
     @property
     def digest(self) -> str: ...
@@ -79,11 +84,6 @@ def _all_lengths(records: Records) -> Array:
     return np.concatenate([np.empty(0, np.int64), *records.lengths()])
 
 
-def _differ(records: Records) -> bool:
-    width = records.size // max(records.count, 1)
-    return any((lengths != width).any() for lengths in records.lengths())
-
-
 class DatasetRows:
     """Numbers and lists of numbers are read straight from the Arrow buffers, anything else through the dataset."""
 
@@ -112,7 +112,11 @@ class DatasetRows:
 
     @cached_property
     def is_ragged(self) -> bool:
-        return self.main is not None and _differ(self._records[self.main])
+        return self.main is not None and self._records[self.main].width is None
+
+    @cached_property
+    def is_even(self) -> bool:
+        return self._others is None and all(records.width is not None for records in self._records.values())
 
     def lengths(self) -> Array:
         lengths = _all_lengths(self._records[self.main or ""])
@@ -160,7 +164,11 @@ class StoreRows:
 
     @cached_property
     def is_ragged(self) -> bool:
-        return self.main is not None and (self._store.map_fn is not None or _differ(self._store.contents.records))
+        return self.main is not None and (self._store.map_fn is not None or self._store.contents.records.width is None)
+
+    @property
+    def is_even(self) -> bool:
+        return self.main is not None and not self.is_ragged
 
     def lengths(self) -> Array:
         return np.fromiter(map(len, self._store), np.int64) if self._store.map_fn else self._store.lengths

@@ -1,6 +1,6 @@
 """The toy tasks as memory networks take them: one-hot, time-major batches."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,10 @@ class _OneHotLoader(Loader):
         super().__init__(*arguments, **{"time_major": True, **options})
         self._task = task
 
-    def _batch(self, step: Step, epoch: int) -> dict[str, Any]:
-        ids = super()._batch(step, epoch)
+    def _batches(self, steps: list[Step], epoch: int) -> Iterator[dict[str, Any]]:
+        return map(self._one_hot, super()._batches(steps, epoch))
+
+    def _one_hot(self, ids: dict[str, Any]) -> dict[str, Any]:
         present = ids.get("attention_mask", np.ones_like(ids["x"])).astype(bool)
         batch: dict[str, Any] = {}
         for name, size in (("x", self._task.x_size), ("y", self._task.y_size)):

@@ -96,6 +96,12 @@ class Records:
                 )
 
     @cached_property
+    def width(self) -> int | None:
+        """The length of every record, if they all have the same."""
+        width = self.size // max(self.count, 1)
+        return None if any((lengths != width).any() for lengths in self.lengths()) else width
+
+    @cached_property
     def _for_take(self) -> tuple[Array, list[memoryview], list[memoryview]]:
         return np.array(self._firsts), [head[0].data for head in self._heads], [head[1] for head in self._heads]
 
@@ -108,6 +114,10 @@ class Records:
             # Slices of memory views are several times cheaper than those of arrays.
             firsts, values, offsets = self._for_take
             heads = firsts.searchsorted(indices, "right") - 1
+            if width := self.width:
+                places = zip(heads.tolist(), ((indices - firsts[heads]) * width).tolist(), strict=True)
+                data = b"".join([values[head][start : start + width] for head, start in places])
+                return Ragged(np.frombuffer(data, self.dtype), np.arange(len(indices) + 1) * width)
             places = zip(heads.tolist(), (indices - firsts[heads]).tolist(), strict=True)
             rows = [values[head][offsets[head][row] : offsets[head][row + 1]] for head, row in places]
         return Ragged(np.frombuffer(b"".join(rows), self.dtype), offsets_of(list(map(len, rows))))
