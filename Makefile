@@ -14,6 +14,7 @@ test: .venv/.has-test
 	$(BIN)/pytest -q
 
 bench: .venv/.has-bench
+	$(BIN)/pip install --quiet --no-deps sockeye==3.1.34  # its own pins predate this torch
 	test -f $(CORPUS)/lines.txt || $(BIN)/python -m benchmarks.corpus $(CORPUS)
 	$(BIN)/python -m benchmarks.run $(CORPUS)
 

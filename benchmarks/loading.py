@@ -60,7 +60,9 @@ def stock(case, scratch):
 
     sampler = BatchSampler(RandomSampler(dataset), BATCH_SIZE, drop_last=False)
     workers = {"num_workers": case["workers"], "persistent_workers": case["workers"] > 0}
-    loader = DataLoader(dataset, batch_size=None, sampler=sampler, collate_fn=convert if case["way"] == "arrow" else dict, **workers)
+    loader = DataLoader(
+        dataset, batch_size=None, sampler=sampler, collate_fn=convert if case["way"] == "arrow" else dict, **workers
+    )
     return _pass_over(lambda: loader)
 
 

@@ -14,6 +14,7 @@ from benchmarks.builders import ROWS
 from benchmarks.formats import decompression_seconds, write_formats
 from benchmarks.loading import BATCHES, READS
 from benchmarks.measure import measure
+from benchmarks.parallel import PAIRS, write_pairs
 from benchmarks.table import REPEATS, median, race
 
 BERT = "google-bert/bert-base-uncased"
@@ -122,7 +123,29 @@ def loading(corpus):
         print(f"| {kind} | {run.seconds:.1f} | {run.memory / 1e6:.0f} |")
 
 
+def parallel(corpus):
+    with tempfile.TemporaryDirectory() as folder:
+        for kind, files in write_pairs(corpus / "lines.txt", Path(folder)).items():
+            contenders = {"prepare_parallel": "parallel:ours", "sockeye.prepare_data, 2 processes": "parallel:sockeye"}
+            race(f"Preparing {PAIRS:,} pairs of {kind}", contenders, PAIRS / 1000, "1000 pairs/s", **files)
+            if kind == "subwords":
+                contenders = {"ParallelCorpus.loader": "parallel:our_epoch", "Sockeye": "parallel:sockeye_epoch"}
+                race(
+                    "Opening them, and one epoch of 4096-word batches",
+                    contenders,
+                    PAIRS / 1000,
+                    "1000 pairs/s",
+                    **files,
+                )
+                tenfold = {side: Path(path).with_suffix(".ten") for side, path in files.items()}
+                for side, path in tenfold.items():
+                    path.write_bytes(Path(files[side]).read_bytes() * 10)
+                run = measure("parallel:ours", **{side: str(path) for side, path in tenfold.items()})
+                print(f"\nTen times as many take {run.seconds:.1f} s and {run.memory / 1e6:.0f} MB.")
+
+
 SECTIONS = {
+    "parallel": parallel,
     "loading": loading,
     "formats": formats,
     "builders": builders,

@@ -24,6 +24,9 @@ from hf_lazydata.opening import open_store, write_store
 from hf_lazydata.options import whole_number
 from hf_lazydata.packing.blocks import BlockOptions
 from hf_lazydata.packing.lines import LineOptions
+from hf_lazydata.parallel.api import prepare_parallel
+from hf_lazydata.parallel.corpus import ParallelCorpus
+from hf_lazydata.parallel.options import PairOptions, VocabularyOptions
 from hf_lazydata.shards.options import BuildOptions
 from hf_lazydata.sources.options import ReadOptions
 from hf_lazydata.stores.report import Report
@@ -40,6 +43,8 @@ __all__ = [
     "LoaderOptions",
     "Mixture",
     "OptionError",
+    "PairOptions",
+    "ParallelCorpus",
     "ReadOptions",
     "Report",
     "ShardedBuilder",
@@ -48,6 +53,7 @@ __all__ = [
     "TokenStore",
     "TokenizerOptions",
     "ViewBuilder",
+    "VocabularyOptions",
     "blocks",
     "disable",
     "enable",
@@ -55,6 +61,7 @@ __all__ = [
     "lines",
     "mix",
     "open_store",
+    "prepare_parallel",
     "register",
     "take_options",
     "tokenize",

@@ -12,7 +12,7 @@ from hf_lazydata.options import names, pick, refuse_unknown
 from hf_lazydata.packing.blocks import BlockOptions
 from hf_lazydata.packing.lines import LineOptions
 from hf_lazydata.rows import make_dataset
-from hf_lazydata.shards.options import BuildOptions
+from hf_lazydata.shards.options import WRITE_OPTIONS, BuildOptions
 from hf_lazydata.sources.files import PathLike, find_files
 from hf_lazydata.sources.options import ReadOptions
 from hf_lazydata.stores.report import Report
@@ -20,8 +20,6 @@ from hf_lazydata.stores.store import Store
 from hf_lazydata.stores.tokens import TokenStore
 from hf_lazydata.streaming import TokenStream
 from hf_lazydata.tokenizing import build_store
-
-WRITE_OPTIONS = ["cache_dir", "max_shard_size", "download_mode"]
 
 
 def tokenize(

@@ -33,18 +33,18 @@ def _write_rows(work: tuple[Store, Layout], writer: ShardWriter, advance: Advanc
 
 
 def make_dataset(store: Store, layout: Layout, options: BuildOptions) -> datasets.Dataset:
-    if layout.is_view and isinstance(store, TokenStore):
-        return View(store, layout, store.cached).as_dataset()
     kind = type(layout).__name__.lower()
     key = key_of(FORMAT_VERSION, store.fingerprint, kind, layout, options.shard_bytes)
-    source = store.cached.manifest.facts["input"] if isinstance(store, TokenStore) else shown(store.origin)
+    cached = store.cached if isinstance(store, TokenStore) else None
+    source = cached.manifest.facts["input"] if cached else shown(store.origin)
+    if layout.is_view:
+        return View(store, layout, cached or CachedStore.empty(kind, cache_for(options), key, source)).as_dataset()
     home = CachedStore.build(
         kind,
         Runner(cache_for(options), options.shard_bytes, options.force),
         _write_rows,
-        [] if layout.is_view else [Job(key, (store, layout), kind)],
+        [Job(key, (store, layout), kind)],
         lambda _: progress_bar(f"Writing {kind}", None, " tokens", delay=1),
         lambda _: {"input": source},
-        key,
     )
     return View(store, layout, home).as_dataset()

@@ -8,7 +8,7 @@ class LmBlocks(lazy.ViewBuilder):
 
     OPTIONS = (lazy.TokenizerOptions, lazy.ReadOptions, lazy.BlockOptions)
 
-    def _make_split(self, files: list[str], **run: Any) -> Any:
+    def _make_split(self, split: str, files: list[str], **run: Any) -> Any:
         packing = self.options(lazy.BlockOptions)
         lazy.BlockOptions(**packing).layout(self.tokenizer.specials)  # refuses what cannot work, before any work
         store = lazy.tokenize(files, self.tokenizer, **self.options(lazy.ReadOptions), **run)

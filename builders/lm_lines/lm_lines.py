@@ -8,7 +8,7 @@ class LmLines(lazy.ViewBuilder):
 
     OPTIONS = (lazy.TokenizerOptions, lazy.ReadOptions, lazy.LineOptions)
 
-    def _make_split(self, files: list[str], **run: Any) -> Any:
+    def _make_split(self, split: str, files: list[str], **run: Any) -> Any:
         packing, reading = self.options(lazy.LineOptions), self.options(lazy.ReadOptions)
         lazy.LineOptions(**packing).layout(self.tokenizer.specials)  # refuses what cannot work, before any work
         if "separator" not in reading:

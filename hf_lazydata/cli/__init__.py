@@ -6,6 +6,7 @@ import typer
 
 from hf_lazydata.cli.build import build
 from hf_lazydata.cli.cache import list_stores, prune, verify
+from hf_lazydata.cli.prepare import prepare
 from hf_lazydata.errors import LazyDataError, OptionError
 
 ABOUT = """Tokenize once, read lazily.
@@ -22,6 +23,7 @@ def _group(about: str) -> typer.Typer:
 
 app, cache_app = _group(ABOUT), _group("Show and free the space that the cache takes.")
 app.command()(build)
+app.command()(prepare)
 app.command()(verify)
 app.add_typer(cache_app, name="cache")
 cache_app.command("list")(list_stores)

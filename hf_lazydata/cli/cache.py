@@ -8,12 +8,15 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from hf_lazydata.atomic import writing_to
-from hf_lazydata.errors import NotFoundError, shown
+from hf_lazydata.errors import NotFoundError, StorageError, shown
+from hf_lazydata.hashing import digest_of
 from hf_lazydata.hf.settings import cache_for, progress_bar
 from hf_lazydata.shards import upkeep
 from hf_lazydata.shards.cache import FOLDER, Cache
+from hf_lazydata.shards.folders import Folder
 from hf_lazydata.shards.options import BuildOptions
 from hf_lazydata.shards.records import MANIFEST
+from hf_lazydata.stores.cached import CachedStore
 
 CacheDir = Annotated[Path | None, Option(help="The datasets cache. [default: HF_DATASETS_CACHE]")]
 
@@ -24,6 +27,14 @@ def _cache(cache_dir: Path | None) -> Cache:
 
 def _megabytes(size: int) -> str:
     return f"{size / 1e6:,.1f} MB"
+
+
+def _verify_folder(path: Path) -> None:
+    folder = Folder.open(path)
+    shards = zip(folder.shards, folder.manifest.jobs[0].shards, strict=True)
+    for file in (file for file, shard in shards if digest_of(str(file)) != shard.checksum):
+        raise StorageError(f"The shard {shown(file)} is damaged. Delete the folder, and write it again.")
+    print(f"{len(folder.shards):,} shards, 0 damaged")
 
 
 def verify(
@@ -37,6 +48,8 @@ def verify(
     """
     path = path and path.resolve()
     store = path if path and (path / MANIFEST).is_file() else None
+    if store and not CachedStore.is_at(store):
+        return _verify_folder(store)
     if store:
         cache = Cache(store.parent.parent)
     else:
@@ -58,6 +71,7 @@ def verify(
     if damaged:
         print(("" if repair else "Run this again with --repair. ") + "Loading the dataset then rebuilds those jobs.")
         raise Exit(0 if repair else 1)
+    return None
 
 
 def list_stores(cache_dir: CacheDir = None) -> None:

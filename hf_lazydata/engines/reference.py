@@ -1,8 +1,9 @@
 """The reference engine: the tokenizer itself. Its ids are right by definition."""
 
+import os
 import threading
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,13 +16,15 @@ from hf_lazydata.ragged import Ragged, offsets_of, runs
 
 # The reference needs about 100 bytes of memory for each character that it works on.
 CHARACTERS_AT_ONCE = 1 << 18
+# Such tokenizers keep state between calls, and one may serve two engines.
+_PYTHON_LOCK = threading.Lock()
+os.register_at_fork(after_in_child=_PYTHON_LOCK._at_fork_reinit)  # type: ignore[attr-defined]
 
 
 class Reference:
     def __init__(self, tokenizer: Snapshot, seams: Seams) -> None:
         self._tokenizer = tokenizer
         self._cutter = Cutter(self._encode_uncut, seams)
-        self._lock = threading.Lock()
 
     @cached_property
     def _backend(self) -> Any:
@@ -36,9 +39,9 @@ class Reference:
             if self._tokenizer.python is None:
                 rows = [row.ids for row in self._backend.encode_batch_fast(texts, add_special_tokens=False)]
             else:
-                with self._lock:
-                    call = self._tokenizer.python
-                    rows = [call(text, add_special_tokens=False, verbose=False)["input_ids"] for text in texts]
+                with _PYTHON_LOCK:
+                    call = partial(self._tokenizer.python, add_special_tokens=False, verbose=False)
+                    rows = [call(**{self._tokenizer.argument: text})["input_ids"] for text in texts]
             return Ragged.from_lists(rows)
         except BaseException as error:
             # A panic in Rust arrives as a BaseException that cannot be imported.

@@ -38,9 +38,10 @@ class Snapshot:
     config: str | None  # tokenizer.json as loaded, with truncation and padding off
     splits_special_tokens: bool
     python: Any  # the tokenizer itself, when its Python code takes part in encoding
+    argument: str = "text"  # or "text_target": how it is called
 
 
-def _load(tokenizer: Any, token: str | bool | None, trust_remote_code: bool) -> Any:
+def load_tokenizer(tokenizer: Any, token: str | bool | None = None, trust_remote_code: bool = False) -> Any:
     import tokenizers
     import transformers
 
@@ -78,11 +79,11 @@ def _settings_kept(backend: Any) -> Iterator[None]:
             backend.enable_padding(**padding)
 
 
-def _ids(tokenizer: Any, text: str, *, framed: bool) -> tuple[int, ...]:
-    return tuple(tokenizer(text, add_special_tokens=framed, verbose=False)["input_ids"])
+def _ids(tokenizer: Any, argument: str, text: str, *, framed: bool) -> tuple[int, ...]:
+    return tuple(tokenizer(**{argument: text}, add_special_tokens=framed, verbose=False)["input_ids"])
 
 
-def _own_frame(tokenizer: Any) -> Frame:
+def _own_frame(tokenizer: Any, argument: str) -> Frame:
     def probes() -> Iterator[str]:
         yield "a 1 ."
         yield from sorted(set(tokenizer.get_vocab()) - set(tokenizer.all_special_tokens))[:50]
@@ -90,7 +91,7 @@ def _own_frame(tokenizer: Any) -> Frame:
     for probe in probes():
         # A vocabulary with no unknown token raises on what it lacks.
         with suppress(Exception):
-            bare, full = _ids(tokenizer, probe, framed=False), _ids(tokenizer, probe, framed=True)
+            bare, full = (_ids(tokenizer, argument, probe, framed=framed) for framed in (False, True))
             places = [at for at in range(len(full)) if full[at : at + len(bare)] == bare]
             if full == bare:
                 return Frame()
@@ -102,12 +103,12 @@ def _own_frame(tokenizer: Any) -> Frame:
     )
 
 
-def _specials(tokenizer: Any) -> Specials:
-    own = _own_frame(tokenizer)
+def _specials(tokenizer: Any, argument: str) -> Specials:
+    own = _own_frame(tokenizer, argument)
     eos, sep = tokenizer.eos_token_id, tokenizer.sep_token_id
     reuses_eos = False
     if own.tail == (eos,):
-        bare, full = (_ids(tokenizer, tokenizer.eos_token, framed=framed) for framed in (False, True))
+        bare, full = (_ids(tokenizer, argument, tokenizer.eos_token, framed=framed) for framed in (False, True))
         reuses_eos = full == own.head + bare
     bert_like = sep in own.tail and tokenizer.cls_token_id in own.head + own.tail
     return Specials(own, eos, sep, bert_like, tokenizer.truncation_side == "left", reuses_eos)
@@ -133,18 +134,20 @@ def _python_key(tokenizer: Any, config: str | None) -> str:
     return value_key([code, state, tokenizer.get_vocab()])
 
 
-def snapshot(tokenizer: Any, *, token: str | bool | None = None, trust_remote_code: bool = False) -> Snapshot:
+def snapshot(
+    tokenizer: Any, *, token: str | bool | None = None, trust_remote_code: bool = False, as_target: bool = False
+) -> Snapshot:
     if isinstance(tokenizer, Snapshot):
         return tokenizer
     import tokenizers
     from transformers import PreTrainedTokenizerFast as Fast
 
-    tokenizer = _load(tokenizer, token, trust_remote_code)
+    tokenizer = load_tokenizer(tokenizer, token, trust_remote_code)
     cls = type(tokenizer)
     backend = tokenizer.backend_tokenizer if isinstance(tokenizer, Fast) else None
-    config = None
+    config, argument = None, "text_target" if as_target else "text"
     with _settings_kept(backend):
-        specials = _specials(tokenizer)
+        specials = _specials(tokenizer, argument)
         if backend:
             with suppress(Exception):  # a backend with a Python component does not serialize
                 config = backend.to_str()
@@ -158,4 +161,4 @@ def snapshot(tokenizer: Any, *, token: str | bool | None = None, trust_remote_co
         tokenizers.__version__.split(".")[:2],
     )
     name = str(tokenizer.name_or_path) or cls.__name__
-    return Snapshot(name, key, specials, config if plain else None, splits, None if plain else tokenizer)
+    return Snapshot(name, key, specials, config if plain else None, splits, None if plain else tokenizer, argument)

@@ -27,7 +27,7 @@ class ViewBuilder(OwnCacheBuilder):
     """A subclass lists the dataclasses of its options in `OPTIONS` and makes one split in `_make_split`.
 
     >>> class Lines(lazy.ViewBuilder):
-    ...     def _make_split(self, files, **run):
+    ...     def _make_split(self, split, files, **run):
     ...         return lazy.lines(lazy.tokenize(files, "openai-community/gpt2", **run), 128)
     """
 
@@ -62,7 +62,7 @@ class ViewBuilder(OwnCacheBuilder):
         return snapshot(self._given.get("tokenizer"), token=self.token, trust_remote_code=self._trusted)
 
     @abc.abstractmethod
-    def _make_split(self, files: list[str], **run: Any) -> Any:
+    def _make_split(self, split: str, files: list[str], **run: Any) -> Any:
         """The dataset of one split. `run` holds `streaming` and the fields of `BuildOptions`."""
 
     def _info(self) -> datasets.DatasetInfo:
@@ -72,7 +72,9 @@ class ViewBuilder(OwnCacheBuilder):
         return [datasets.SplitGenerator(split, {"files": files}) for split, files in self.config.data_files.items()]
 
     def _prepare_split(self, split_generator: datasets.SplitGenerator, **run: Any) -> None:
-        dataset = self._make_split(list(split_generator.gen_kwargs["files"]), streaming=False, **run)
+        dataset = self._make_split(
+            split_generator.name, list(split_generator.gen_kwargs["files"]), streaming=False, **run
+        )
         self._splits[split_generator.name] = dataset
         self.info.features = dataset.features
         split_generator.split_info.num_examples = len(dataset)
@@ -112,7 +114,7 @@ class ViewBuilder(OwnCacheBuilder):
         return datasets.Dataset(table, info=self.info, split=name, fingerprint=key_of(identity)[:16])
 
     def _get_examples_iterable_for_split(self, split_generator: datasets.SplitGenerator) -> Any:
-        stream = self._make_split(list(split_generator.gen_kwargs["files"]), streaming=True)
+        stream = self._make_split(split_generator.name, list(split_generator.gen_kwargs["files"]), streaming=True)
         self.info.features = stream.features
         return stream._ex_iterable
 

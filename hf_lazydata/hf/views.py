@@ -73,11 +73,16 @@ class View:
         )
 
     def as_dataset(self) -> datasets.Dataset:
-        features = self.features
-        anchor = str(self.home.path / ANCHOR)
-        table = MemoryMappedTable.from_file(anchor, [("from_batches", (self,), {"schema": features.arrow_schema})])
-        fingerprint = key_of(self.store.fingerprint, type(self.layout).__name__, self.layout)[:16]
-        return datasets.Dataset(table, info=datasets.DatasetInfo(features=features), fingerprint=fingerprint)
+        fingerprint = key_of(self.store.fingerprint, type(self.layout).__name__, self.layout)
+        return mapped_dataset(self, self.home, self.features, fingerprint)
+
+
+def mapped_dataset(
+    view: Iterable[pa.RecordBatch], home: CachedStore, features: datasets.Features, fingerprint: str
+) -> datasets.Dataset:
+    replay = "from_batches", (view,), {"schema": features.arrow_schema}
+    table = MemoryMappedTable.from_file(str(home.path / ANCHOR), [replay])
+    return datasets.Dataset(table, info=datasets.DatasetInfo(features=features), fingerprint=fingerprint[:16])
 
 
 def counted(batches: Iterable[Ragged], counts: Counter[str]) -> Iterator[Ragged]:

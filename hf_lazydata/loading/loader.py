@@ -7,11 +7,14 @@ import numpy as np
 
 from hf_lazydata.errors import InputError, OptionError
 from hf_lazydata.loading.batches import Batches, LoaderOptions
+from hf_lazydata.loading.buckets import BucketBatches
 from hf_lazydata.loading.padding import Padding
 from hf_lazydata.loading.rows import Columns, Rows, rows_of
-from hf_lazydata.loading.schedule import EvenBatches, Step
+from hf_lazydata.loading.schedule import EvenBatches, Place, Schedule, Step
 from hf_lazydata.options import names, pick, refuse_unknown, whole_number
 from hf_lazydata.ragged import Array
+
+OWN_OPTIONS = ("max_tokens", "bucket_width", "drop_last", "max_len", "pad_id", "labels")
 
 
 def _lengths(rows: Rows, option: str) -> Array:
@@ -27,6 +30,13 @@ def _within(rows: Rows, max_len: int) -> Array:
     return kept
 
 
+def _by_length(lengths: Array, max_tokens: int, width: int, place: Place) -> Schedule:
+    if (longest := int(lengths.max())) > max_tokens:
+        raise InputError(f"A row has {longest:,} tokens, more than max_tokens={max_tokens}. Raise it, or pass max_len.")
+    bounds, buckets = np.unique(np.clip(-(-lengths // width) * width, 1, max(longest, 1)), return_inverse=True)
+    return BucketBatches(buckets, (max_tokens // bounds).tolist(), place)
+
+
 class Loader(Batches):
     """Batches of a `Dataset`, a store or a mixture, as dicts of arrays with integers as int64.
 
@@ -38,6 +48,8 @@ class Loader(Batches):
 
     Args:
         batch_size: Rows in a batch, on each rank.
+        max_tokens: In place of `batch_size`: batch rows of like length, as many as fit this many padded tokens.
+        bucket_width: How much the lengths in such a batch may differ.
         drop_last: Leave out the last step if it is not full.
         max_len: Leave out longer rows; `skipped` counts them.
         pad_id: Pads rows of different lengths, which then come with an `attention_mask`.
@@ -49,15 +61,17 @@ class Loader(Batches):
     def __init__(
         self,
         data: Any,
-        batch_size: int,
+        batch_size: int | None = None,
         *,
+        max_tokens: int | None = None,
+        bucket_width: int = 8,
         drop_last: bool = False,
         max_len: int | None = None,
         pad_id: int = 0,
         labels: bool | None = None,
         **options: Any,
     ) -> None:
-        refuse_unknown(options, [*names(LoaderOptions), "drop_last", "max_len", "pad_id", "labels"], "Loader()")
+        refuse_unknown(options, [*names(LoaderOptions), *OWN_OPTIONS], "Loader()")
         settings = pick(LoaderOptions, options)
         self._rows = rows = rows_of(data)
         self._max_len = None if max_len is None else whole_number("max_len", max_len)
@@ -68,7 +82,16 @@ class Loader(Batches):
         add_labels = is_unlabelled and (rows.is_ragged if labels is None else labels)
         add_mask = rows.is_ragged and "attention_mask" not in rows.names
         self._padding = Padding(rows.main, whole_number("pad_id", pad_id, -(2**63)), add_mask, add_labels)
-        schedule = EvenBatches(count, whole_number("batch_size", batch_size), drop_last, settings.place)
+        schedule: Schedule
+        if max_tokens is None:
+            schedule = EvenBatches(count, whole_number("batch_size", batch_size), drop_last, settings.place)
+        elif batch_size is not None or drop_last:
+            raise OptionError("max_tokens decides the size of each batch. Leave batch_size and drop_last out.")
+        else:
+            lengths = _lengths(rows, "max_tokens")[slice(None) if self._kept is None else self._kept]
+            budget = whole_number("max_tokens", max_tokens), whole_number("bucket_width", bucket_width)
+            schedule = _by_length(lengths, *budget, settings.place)
+        self._chose_by_length = max_len is not None or max_tokens is not None
         if not len(schedule):
             raise InputError(f"{count:,} rows do not fill one step. Lower batch_size, or pass drop_last=False.")
         super().__init__(schedule, settings)
@@ -78,7 +101,9 @@ class Loader(Batches):
 
     def _take(self, indices: Array, epoch: int) -> Columns:
         # A choice by length was made on the first epoch's rows, so a mixture has to keep to those.
-        return self._rows.take(indices, epoch) if self._kept is None else self._rows.take(self._kept[indices], 0)
+        return self._rows.take(
+            indices if self._kept is None else self._kept[indices], 0 if self._chose_by_length else epoch
+        )
 
     def _batches(self, steps: list[Step], epoch: int) -> Iterator[dict[str, Any]]:
         if not self._rows.is_even:

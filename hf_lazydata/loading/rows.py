@@ -80,10 +80,6 @@ def _memory_of(column: pa.ChunkedArray) -> list[object]:
     return [column.type, places]
 
 
-def _all_lengths(records: Records) -> Array:
-    return np.concatenate([np.empty(0, np.int64), *records.lengths()])
-
-
 class DatasetRows:
     """Numbers and lists of numbers are read straight from the Arrow buffers, anything else through the dataset."""
 
@@ -119,7 +115,7 @@ class DatasetRows:
         return self._others is None and all(records.width is not None for records in self._records.values())
 
     def lengths(self) -> Array:
-        lengths = _all_lengths(self._records[self.main or ""])
+        lengths = self._records[self.main or ""].all_lengths()
         return lengths if self._indices is None else lengths[self._indices]
 
     def num_tokens(self) -> int:

@@ -53,7 +53,7 @@ class EvenBatches:
 
     @property
     def settings(self) -> dict[str, object]:
-        return {}
+        return {"batch_sizes": None}
 
     def __len__(self) -> int:
         whole, rest = divmod(self.count, self.batch_size * self.place.world_size)

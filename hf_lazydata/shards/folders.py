@@ -68,7 +68,7 @@ class Folder:
 
     @classmethod
     def open(cls, path: Path, remedy: str = "Write it again") -> "Folder":
-        if (manifest := read_record(path / MANIFEST, Manifest)) is None:
+        if (manifest := read_record(path / MANIFEST, Manifest)) is None or len(manifest.jobs) != 1:
             raise NotFoundError(f"{shown(path / MANIFEST)} is missing or damaged. {remedy}.")
         for shard in manifest.jobs[0].shards:
             file = path / shard.name

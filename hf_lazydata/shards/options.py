@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from hf_lazydata.options import byte_size, one_of, whole_number
 
 DOWNLOAD_MODES = ["reuse_dataset_if_exists", "reuse_cache_if_exists", "force_redownload"]
+WRITE_OPTIONS = ["cache_dir", "max_shard_size", "download_mode"]
 MIN_SHARD_BYTES = 1000
 
 

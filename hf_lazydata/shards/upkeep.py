@@ -15,7 +15,7 @@ from hf_lazydata.shards.records import MANIFEST, RECEIPT, Manifest, Receipt, rea
 
 KEY = "[0-9a-f]{32}"
 TEMPORARY = rf"\.{KEY}\.tmp"
-JOB_FILE = re.compile(r"\d{5,}\.arrow|receipt\.json|unflushed")
+JOB_FILE = re.compile(r"\d{5,}\.arrow|receipt\.json|unflushed|vocab\.(src|trg)\.\d+\.json")
 STORE_FILE = re.compile(rf"(manifest\.json|jobs\.json|dataset_info\.json|view\.arrow)({TEMPORARY})?|lease")
 HASH_FILE = re.compile(rf"[0-9a-f]{{2}}\.json({TEMPORARY})?")
 

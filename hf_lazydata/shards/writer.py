@@ -37,7 +37,7 @@ class ShardWriter:
 
     def __init__(self, folder: Path, max_bytes: int) -> None:
         self.max_bytes = max_bytes
-        self._folder = folder
+        self.folder = folder
         self._shards: list[Shard] = []
         self._file: _File | None = None
         self._stream: Any = None
@@ -47,7 +47,7 @@ class ShardWriter:
 
     def _open(self, schema: pa.Schema) -> None:
         self._close()
-        self._file = _File(self._folder / f"{len(self._shards):05d}.arrow")
+        self._file = _File(self.folder / f"{len(self._shards):05d}.arrow")
         self._stream = pa.ipc.new_stream(self._file, schema)
         self._schema, self._rows = schema, 0
         self._room = self.max_bytes - schema.serialize().size - END_MARK_BYTES

@@ -53,12 +53,12 @@ class _LongDocument:
                 self._held, self._size = [], 0
 
 
-def read(source: Source) -> Iterator[Texts]:
+def read(source: Source, *, any_line_end: bool = True) -> Iterator[Texts]:
     separator = (source.options.boundary or "").encode()
     long = _LongDocument(source, source.extent.context) if source.extent.context else None
     tail, line = b"", source.extent.first_line  # the unfinished document, and the line where `tail` starts
     try:
-        for block in streams.with_lf(source.utf8_blocks()):
+        for block in streams.with_lf(source.utf8_blocks()) if any_line_end else source.utf8_blocks():
             data = tail = tail + block
             if separator and separator in data:
                 documents = pc.split_pattern(one_row(data, pa.large_binary()), separator).values

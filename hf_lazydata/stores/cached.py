@@ -86,6 +86,12 @@ class CachedStore:
         held = _leases.get(path) if earlier else None
         return cls(path, manifest, held or lease, ran)
 
+    @classmethod
+    def empty(cls, kind: str, cache: Cache, key: str, source: str) -> Self:
+        """A place in the cache for a view of data that lies elsewhere."""
+        none: Any = None
+        return cls.build(kind, Runner(cache, 0), none, [], none, lambda _: {"input": source}, key)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self).open, (self.path,)
 

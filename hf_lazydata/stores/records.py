@@ -17,6 +17,7 @@ CHUNK_VALUES = 1 << 21
 # Data up to this size is identified by all its contents, and more by samples.
 HASHED_BYTES = 256 << 20
 SAMPLES = 2048
+SHORT = 64
 
 
 def read_only(array: Array) -> Array:
@@ -95,6 +96,9 @@ class Records:
                     np.diff(offsets[at : at + CHUNK_VALUES + 1]) for at in range(0, len(offsets) - 1, CHUNK_VALUES)
                 )
 
+    def all_lengths(self) -> Array:
+        return np.concatenate([np.empty(0, np.int64), *self.lengths()])
+
     @cached_property
     def width(self) -> int | None:
         """The length of every record, if they all have the same."""
@@ -105,11 +109,26 @@ class Records:
     def _for_take(self) -> tuple[Array, list[memoryview], list[memoryview]]:
         return np.array(self._firsts), [head[0].data for head in self._heads], [head[1] for head in self._heads]
 
+    def _take_short(self, indices: Array) -> Ragged:
+        """Many short records from few arrays are gathered value by value, which needs no Python for each."""
+        firsts = self._for_take[0]
+        heads, parts, places = firsts.searchsorted(indices, "right") - 1, [], []
+        for head, (values, offsets, _) in enumerate(self._heads):
+            places.append(np.flatnonzero(heads == head))
+            rows, bounds = indices[places[-1]] - firsts[head], np.asarray(offsets)
+            starts = bounds[rows]
+            lengths = bounds[rows + 1] - starts
+            ends = offsets_of(lengths)
+            parts.append(Ragged(values.take(np.repeat(starts - ends[:-1], lengths) + np.arange(ends[-1])), ends))
+        return parts[0] if len(parts) == 1 else Ragged.concatenate(parts).take(np.argsort(np.concatenate(places)))
+
     def take(self, indices: Array) -> Ragged:
         """A copy of the given records."""
         rows: list[Any]
         if self._in_parts and not self._in_parts.isdisjoint(indices.tolist()):
             rows = [self.get(index) for index in indices.tolist()]
+        elif self.size < SHORT * self.count and len(indices) > SHORT * len(self._heads):
+            return self._take_short(indices)
         else:
             # Slices of memory views are several times cheaper than those of arrays.
             firsts, values, offsets = self._for_take

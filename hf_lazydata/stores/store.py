@@ -127,7 +127,7 @@ class Store:
     @cached_property
     def lengths(self) -> Array:
         """Of each record as stored: in items, or for text in bytes. No record is read for this."""
-        lengths = np.concatenate([np.empty(0, np.int64), *self.contents.records.lengths()])
+        lengths = self.contents.records.all_lengths()
         rows = self.rows
         return read_only(lengths[rows.start : rows.stop if rows.stop >= 0 else None : rows.step][: len(rows)])
 

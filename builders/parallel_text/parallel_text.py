@@ -1,0 +1,43 @@
+import os
+from typing import Any
+
+import hf_lazydata as lazy
+
+FILES = ("source", "target", "source_factors", "target_factors")
+
+
+class ParallelText(lazy.ViewBuilder):
+    """Sentence pairs, with the source as `input_ids` and the target as `labels`."""
+
+    OPTIONS = (lazy.TokenizerOptions, lazy.PairOptions, lazy.VocabularyOptions)
+
+    def __init__(self, **given: Any) -> None:
+        named = {name: value for name in FILES if (value := given.pop(name, None)) is not None}
+        if given.pop("data_files", None) or not {"source", "target"} <= named.keys():
+            raise lazy.OptionError("parallel_text takes source= and target=: a file each, or a dict of them by split.")
+        by_split = {name: value if isinstance(value, dict) else {"train": value} for name, value in named.items()}
+        splits = list(by_split["source"])
+        if any(each.keys() != set(splits) for each in by_split.values()):
+            raise lazy.OptionError(f"Each of {list(by_split)} needs files for the splits {splits}, and for no other.")
+        base = given.get("data_dir") or ""
+        self._files = {split: {name: _below(base, each[split]) for name, each in by_split.items()} for split in splits}
+        self._corpora: dict[str, lazy.ParallelCorpus] = {}
+        super().__init__(**given, data_files={split: files["source"] for split, files in self._files.items()})
+
+    def corpus(self, split: str = "train", **run: Any) -> lazy.ParallelCorpus:
+        """A split with its vocabularies, which are built from "train", or else from the first split."""
+        first = "train" if "train" in self._files else next(iter(self._files))
+        options = self.options(lazy.TokenizerOptions, lazy.PairOptions, lazy.VocabularyOptions)
+        options |= self.corpus(first, **run).vocabulary_options if split != first else {}
+        if split not in self._corpora:
+            self._corpora[split] = lazy.prepare_parallel(None, **self._files[split], **options, **run)
+        return self._corpora[split]
+
+    def _make_split(self, split: str, files: list[str], **run: Any) -> Any:
+        if run.pop("streaming"):
+            raise lazy.OptionError("parallel_text has to read all of its files first. Leave streaming= out.")
+        return self.corpus(split, **{name: run[name] for name in run.keys() - {"num_proc", "piece_size"}}).as_dataset()
+
+
+def _below(base: Any, files: Any) -> Any:
+    return [_below(base, file) for file in files] if isinstance(files, list | tuple) else os.path.join(base, files)

@@ -1,0 +1,1 @@
+"""Parallel text: prepared once, checked on opening, and served in length buckets."""

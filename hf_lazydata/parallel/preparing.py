@@ -1,0 +1,156 @@
+"""The work of preparing a corpus: two passes, in memory that grows only with the vocabularies."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from hf_lazydata.engines.tokenizer import Snapshot, snapshot
+from hf_lazydata.errors import ChangedInputError, OptionError, shown
+from hf_lazydata.hashing import Hash, digest_of, key_of
+from hf_lazydata.packing.buckets import define_buckets
+from hf_lazydata.parallel.coding import Coder, TokenizerCoder, WordCoder
+from hf_lazydata.parallel.options import SIDES, PairOptions, VocabularyOptions, of_side
+from hf_lazydata.parallel.pairs import PairReader, to_batch
+from hf_lazydata.parallel.statistics import Lengths
+from hf_lazydata.parallel.vocabulary import VocabularyPlan, to_json
+from hf_lazydata.ragged import Ragged
+from hf_lazydata.shards.records import FORMAT_VERSION
+from hf_lazydata.shards.writer import ShardWriter
+from hf_lazydata.sources.formats import Format
+from hf_lazydata.sources.identity import Stamp, unreadable
+from hf_lazydata.threads import cores
+
+# Large batches let the loader gather a batch's rows from few arrays.
+STORED_TOKENS = 16 << 20
+
+
+def vocabulary_file(column: str) -> str:
+    side, _, factor = column.partition("_factor")
+    return f"vocab.{'src' if side == 'source' else 'trg'}.{factor or 0}.json"
+
+
+def _spilled(batches: Iterator[dict[str, Ragged]], folder: Path, seen: Callable[[dict[str, Ragged]], None]) -> Any:
+    """Take in all batches, then give them out again from a file without a name."""
+    file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 - it is closed with the reader
+    stream = None
+    for columns in batches:
+        seen(columns)
+        batch = to_batch(columns)
+        stream = stream or pa.ipc.new_stream(file, batch.schema)
+        stream.write_batch(batch)
+    file.seek(0)
+    return pa.ipc.open_stream(file)
+
+
+@dataclass(frozen=True)
+class Preparation:
+    files: dict[str, str]  # by column
+    pairs: PairOptions
+    vocabularies: VocabularyOptions
+    tokenizer: Any
+
+    def __post_init__(self) -> None:
+        if self.tokenizer is not None:
+            self.vocabularies.refuse_beside_tokenizer()
+            if len(self.files) > 2:
+                raise OptionError(
+                    "Factors belong to words, and a tokenizer does not keep to words. Pass one or the other."
+                )
+
+    @cached_property
+    def _plan(self) -> VocabularyPlan:
+        return VocabularyPlan(self.vocabularies, list(self.files))
+
+    @cached_property
+    def _snapshots(self) -> dict[str, Snapshot]:
+        return {side: snapshot(self.tokenizer, as_target=side == "target") for side in SIDES}
+
+    @cached_property
+    def _stamps(self) -> dict[str, Stamp]:
+        return {path: Stamp.of(path) for path in self.files.values()}
+
+    @property
+    def size(self) -> int:
+        return sum(self._stamps[path].size for path in self.files.values())
+
+    @property
+    def coding_key(self) -> str | None:
+        """Stands for the tokenizer."""
+        if self.tokenizer is None:
+            return None
+        return key_of([(each.key, each.specials) for each in self._snapshots.values()])
+
+    @cached_property
+    def key(self) -> str:
+        contents = {}
+        for column, path in self.files.items():
+            self._stamps[path].settle()
+            try:
+                contents[column] = digest_of(path), Format.of(path).compression
+            except OSError as error:
+                raise unreadable(path, error) from error
+        shaping = {name: value for name, value in vars(self.vocabularies).items() if "_vocabs" not in name}
+        shaping |= {"source_vocab": None, "target_vocab": None}
+        return key_of(FORMAT_VERSION, contents, self.pairs, shaping, self._plan.given, self.coding_key)
+
+    def reader(self) -> PairReader:
+        coder: Coder
+        coder = (
+            WordCoder(self._plan)
+            if self.tokenizer is None
+            else TokenizerCoder(self.tokenizer, self._snapshots, cores())
+        )
+        return PairReader(self.files, self.pairs, coder)
+
+    def write(self, writer: ShardWriter, advance: Callable[[int], None]) -> dict[str, Any]:
+        """Write the shards and the vocabularies. Returns the facts about them."""
+        reader, lengths = self.reader(), Lengths()
+        coder = reader.coder
+        added = [coder.added(side) for side in SIDES]
+
+        def count(columns: dict[str, Ragged]) -> None:
+            lengths.add(*(columns[side].lengths + extra for side, extra in zip(SIDES, added, strict=True)))
+
+        spilled = _spilled(reader.provisional(advance), writer.folder, count)
+        for path, stamp in self._stamps.items():
+            if Stamp.of(path) != stamp:
+                raise ChangedInputError.of(shown(path))
+        vocabs = coder.finish()
+        unknown, held, size = dict.fromkeys(SIDES, 0), [], 0
+        for batch in spilled:
+            columns = reader.final({name: Ragged.from_arrow(batch[name]) for name in self.files})
+            for side in SIDES:
+                unknown[side] += int(np.count_nonzero(columns[side].values == coder.markers.unk))
+            held.append(to_batch(columns))
+            if (size := size + sum(len(rows.values) for rows in columns.values())) >= STORED_TOKENS:
+                writer.write(pa.concat_batches(held))
+                held, size = [], 0
+        if held:
+            writer.write(pa.concat_batches(held))
+
+        options = self.pairs
+        source_limit, target_limit = (of_side(options.max_seq_len, side) + coder.added(side) for side in SIDES)
+        ratio = lengths.ratio()[0] if options.bucket_scaling else None
+        limits = source_limit, target_limit
+        statistics = lengths.statistics(
+            define_buckets(limits, options.bucket_width, ratio) if options.bucketing else [limits],
+            **reader.dropped,
+            **{f"num_unks_{side}": unknown[side] for side in SIDES},
+            **{f"size_vocab_{side}": len(vocabs[side]) for side in SIDES},
+        )
+        files = {vocabulary_file(column): to_json(vocab) for column, vocab in vocabs.items()}
+        for name, data in files.items():
+            (writer.folder / name).write_bytes(data)
+        facts = {"input": shown(self.files["source"]), "columns": list(self.files), "options": options}
+        facts |= {"shared_vocab": self.vocabularies.shared_vocab or self.tokenizer is not None}
+        facts |= {"tokenizer": self.coding_key, "markers": coder.markers, "statistics": statistics}
+        return dict(
+            msgspec.to_builtins(facts | {"files": {name: Hash(data).hexdigest() for name, data in files.items()}})
+        )

@@ -1,0 +1,94 @@
+"""What a prepared corpus holds. All of it follows from how often each pair of lengths occurs, so it is exact."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from hf_lazydata.packing.buckets import Bucket, bucket_of
+from hf_lazydata.ragged import Array
+
+BITS = 32
+
+
+@dataclass(frozen=True, kw_only=True)
+class Statistics:
+    """With Sockeye's names. Lengths include special tokens; ratios are of target to source length."""
+
+    num_sents: int
+    num_discarded: int  # for their length
+    num_blank: int
+    num_too_long_source: int
+    num_too_long_target: int  # with a source that is not
+    num_tokens_source: int
+    num_tokens_target: int
+    num_unks_source: int
+    num_unks_target: int
+    max_observed_len_source: int
+    max_observed_len_target: int
+    size_vocab_source: int
+    size_vocab_target: int
+    length_ratio_mean: float
+    length_ratio_std: float
+    buckets: list[Bucket]
+    num_sents_per_bucket: list[int]
+    average_len_target_per_bucket: list[float | None]
+    length_ratio_stats_per_bucket: list[tuple[float | None, float | None]]
+
+    def __str__(self) -> str:
+        read = self.num_sents + self.num_blank + self.num_discarded
+        lines = [
+            f"pairs      {read:,} read = {self.num_sents:,} kept + {self.num_blank:,} blank + "
+            f"{self.num_too_long_source:,} too long in the source + {self.num_too_long_target:,} in the target",
+            f"source     {self.num_tokens_source:,} tokens, {self.num_unks_source:,} unknown, "
+            f"vocabulary of {self.size_vocab_source:,}",
+            f"target     {self.num_tokens_target:,} tokens, {self.num_unks_target:,} unknown, "
+            f"vocabulary of {self.size_vocab_target:,}",
+        ]
+        counts = zip(self.buckets, self.num_sents_per_bucket, strict=True)
+        return "\n".join([*lines, *(f"bucket     {bucket}: {count:,} pairs" for bucket, count in counts if count)])
+
+
+class Lengths:
+    def __init__(self) -> None:
+        self._counts: Counter[int] = Counter()
+
+    def __bool__(self) -> bool:
+        return bool(self._counts)
+
+    def add(self, source: Array, target: Array) -> None:
+        pairs, counts = np.unique(source.astype(np.int64) << BITS | target, return_counts=True)
+        self._counts.update(dict(zip(pairs.tolist(), counts.tolist(), strict=True)))
+
+    def _table(self) -> tuple[Array, Array, Array]:
+        pairs, counts = np.array(sorted(self._counts.items())).T
+        return pairs >> BITS, pairs & (2**BITS - 1), counts
+
+    def ratio(self, chosen: Array | slice = slice(None)) -> tuple[float, float]:
+        """The mean and the standard deviation."""
+        source, target, counts = (each[chosen] for each in self._table())
+        mean = np.average(target / source, weights=counts)
+        return float(mean), float(np.sqrt(np.average((target / source - mean) ** 2, weights=counts)))
+
+    def statistics(self, buckets: list[Bucket], **counted: int) -> Statistics:
+        source, target, counts = self._table()
+        assigned = bucket_of(buckets, source, target)
+        members = [assigned == index for index in range(len(buckets))]
+        mean, std = self.ratio()
+        return Statistics(
+            num_sents=int(counts.sum()),
+            num_discarded=counted["num_too_long_source"] + counted["num_too_long_target"],
+            num_tokens_source=int(source @ counts),
+            num_tokens_target=int(target @ counts),
+            max_observed_len_source=int(source.max()),
+            max_observed_len_target=int(target.max()),
+            length_ratio_mean=mean,
+            length_ratio_std=std,
+            buckets=buckets,
+            num_sents_per_bucket=[int(counts[each].sum()) for each in members],
+            average_len_target_per_bucket=[
+                float(np.average(target[each], weights=counts[each])) if each.any() else None for each in members
+            ],
+            length_ratio_stats_per_bucket=[self.ratio(each) if each.any() else (None, None) for each in members],
+            **counted,
+        )
