@@ -65,7 +65,7 @@ def our_epoch(case, scratch):
 
 
 def sockeye_epoch(case, scratch):
-    """With one shard, because with several its batch sizes come out wrong. Fill-up differs, so rows agree only roughly."""
+    """One shard: with several, its batch sizes come out wrong. Fill-up differs, so rows agree only roughly."""
     from sockeye.data_io import get_prepared_data_iters
 
     files = ["-s", case["source"], "-t", case["target"], "-o", f"{scratch}/out"]

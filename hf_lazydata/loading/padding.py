@@ -1,6 +1,7 @@
 """Columns to the arrays of a batch."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,16 @@ def _wide(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype(np.int64) if dtype.kind in "iu" else dtype
 
 
+@cache
+def _staircase(width: int) -> Array:
+    return np.tri(width + 1, width, -1, dtype=bool)
+
+
 def presence(lengths: Array, width: int | None = None) -> Array:
-    return np.arange(lengths.max(initial=0) if width is None else width) < lengths[:, None]
+    """Where rows of these lengths have values."""
+    width = int(lengths.max(initial=0)) if width is None else width
+    # NumPy is slow to broadcast over short rows.
+    return _staircase(width).take(lengths, axis=0) if width <= 128 else np.arange(width) < lengths[:, None]
 
 
 def padded(rows: Ragged, fill: float, width: int | None = None) -> Array:

@@ -16,7 +16,7 @@ ROWS_AT_ONCE = 1 << 14
 class Step(NamedTuple):
     rows: Array
     position: int  # in the epoch, once every rank has taken this step
-    bucket: int | None = None
+    bucket: int = 0
 
 
 class Schedule(Protocol):

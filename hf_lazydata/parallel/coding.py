@@ -5,7 +5,7 @@ replaced in a second, cheap pass, and the text is split only once.
 """
 
 import threading
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from hf_lazydata.engines.engine import Engine
 from hf_lazydata.engines.tokenizer import Snapshot
 from hf_lazydata.parallel.options import SIDES
-from hf_lazydata.parallel.vocabulary import BOS, EOS, PAD, UNK, Vocab, VocabularyPlan
+from hf_lazydata.parallel.vocabulary import BOS, EOS, PAD, UNK, Counts, Vocab, VocabularyPlan, in_order
 from hf_lazydata.ragged import Array, Ragged, offsets_of
 
 
@@ -75,15 +75,12 @@ class WordCoder:
         return Ragged(table[local.values], local.offsets)
 
     def finish(self) -> dict[str, Vocab]:
-        counts = {
-            name: Counter(dict(zip(ids, self._counts[name].tolist(), strict=False))) for name, ids in self._ids.items()
-        }
-        for each in counts.values():
-            del each[""]
+        words = {name: pa.array(list(self._ids.pop(name)), pa.large_string()) for name in list(self._ids)}
+        counts = {name: Counts(each, self._counts[name][: len(each)]) for name, each in words.items()}
         vocabs = self._plan.vocabularies(counts)
         for column, vocab in vocabs.items():
-            dtype = np.uint16 if len(vocab) <= 2**16 else np.int32
-            self._tables[column] = np.array([vocab.get(word, UNK) for word in self._ids[column]], dtype)
+            ids = pc.index_in(words[column], pa.array(list(vocab), pa.large_string())).fill_null(UNK)
+            self._tables[column] = ids.to_numpy().astype(np.uint16 if len(vocab) <= 2**16 else np.int32)
         return vocabs
 
     def final(self, column: str, rows: Ragged) -> Ragged:
@@ -94,7 +91,7 @@ class TokenizerCoder:
     """The source as `tokenizer(text)` gives it, and the target as `tokenizer(text_target=text)` does."""
 
     def __init__(self, tokenizer: Any, snapshots: dict[str, Snapshot], threads: int) -> None:
-        self._snapshots, self._vocab = snapshots, tokenizer.get_vocab()
+        self._snapshots, self._vocab = snapshots, in_order(tokenizer.get_vocab())
         self._engines = {side: Engine(snapshots[side], threads) for side in SIDES}
         self.markers = markers_of(tokenizer)
 

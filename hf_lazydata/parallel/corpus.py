@@ -1,6 +1,5 @@
 """`prepare_parallel` and `ParallelCorpus`."""
 
-import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -36,6 +35,7 @@ from hf_lazydata.stores.shards import chunks_of
 
 KIND = "parallel"
 REMEDY = "Run lazy.prepare_parallel or `hf-lazydata prepare` again"
+PREFETCH = 64  # these batches are small
 Files = PathLike | Sequence[PathLike]
 
 
@@ -99,7 +99,8 @@ class ParallelCorpus:
                 f"{shown(path)} was prepared with shared_vocab={self.shared_vocab}, not {shared_vocab}. "
                 f"{REMEDY} with that setting."
             )
-        folder, vocabs = self._shards.shards[0].parent, {}
+        folder = self._shards.shards[0].parent
+        self._vocabs: dict[str, bytes] = {}
         present = {file.name for file in folder.glob("vocab.*.json")}
         if present != set(files) or present != set(map(vocabulary_file, columns)):
             raise StorageError(
@@ -110,10 +111,19 @@ class ParallelCorpus:
             data = (file := folder / vocabulary_file(column)).read_bytes()
             if Hash(data).hexdigest() != files[file.name]:
                 raise StorageError(f"{shown(file)} is not the vocabulary that the ids were made with. {REMEDY}.")
-            vocabs[column] = json.loads(data)
-        self.source_vocabs: list[Vocab] = [vocabs[name] for name in columns if name.startswith("source")]
-        self.target_vocabs: list[Vocab] = [vocabs[name] for name in columns if name.startswith("target")]
+            self._vocabs[column] = data
         self.buckets = self.statistics.buckets
+
+    def _vocabs_of(self, side: str) -> list[Vocab]:
+        return [msgspec.json.decode(data) for column, data in self._vocabs.items() if column.startswith(side)]
+
+    @cached_property
+    def source_vocabs(self) -> list[Vocab]:
+        return self._vocabs_of("source")
+
+    @cached_property
+    def target_vocabs(self) -> list[Vocab]:
+        return self._vocabs_of("target")
 
     @classmethod
     def is_current(cls, output: Path, key: str) -> bool:
@@ -162,7 +172,9 @@ class ParallelCorpus:
         sizing = {name: given.pop(name) for name in ("multiple_of", "num_devices") if name in given}
         refuse_unknown(given, [*names(LoaderOptions), "multiple_of", "num_devices"], "A parallel loader")
         sizes = self.batch_sizes(batch_size, batch_type, **sizing)
-        return PairLoader(columns, self.buckets, sizes, self._markers, pick(LoaderOptions, given))
+        return PairLoader(
+            columns, self.buckets, sizes, self._markers, pick(LoaderOptions, {"prefetch": PREFETCH, **given})
+        )
 
     @cached_property
     def _columns(self) -> dict[str, Records]:

@@ -13,7 +13,7 @@ from hf_lazydata.loading.schedule import Step
 from hf_lazydata.packing.buckets import Bucket, bucket_of
 from hf_lazydata.parallel.coding import Markers
 from hf_lazydata.parallel.options import SIDES
-from hf_lazydata.ragged import Array, Ragged
+from hf_lazydata.ragged import Array
 from hf_lazydata.stores.records import Records
 
 
@@ -40,41 +40,49 @@ class PairLoader(Batches):
     def _identity(self) -> dict[str, object]:
         return {"data": key_of([records.digest for records in self._columns.values()], self._buckets)}
 
-    def _side(self, factors: list[Ragged], count: int, width: int) -> tuple[Array, Array, Array]:
-        """The ids, the lengths, and where there are ids. A filler row is one end token long."""
-        lengths = np.ones(count, np.int64)
-        lengths[: len(factors[0])] = factors[0].lengths
-        present = presence(lengths, width)
-        present[len(factors[0]) :] = False
-        ids = np.full((count, width, len(factors)), self._markers.pad, np.int64)
-        for index, rows in enumerate(factors):
-            ids[:, :, index][present] = rows.values
-        return ids, lengths, present
+    def _side(self, names: list[str], rows: Array, width: int) -> tuple[Array, Array]:
+        """The ids by row, position and factor, with anything after each row's end, and the lengths."""
+        found = [self._columns[name].windows(rows, width) for name in names]
+        ids = found[0][0][..., None] if len(found) == 1 else np.stack([ids for ids, _ in found], axis=-1)
+        return ids, found[0][1]
 
-    def _batch(self, columns: Mapping[str, Ragged], bucket: int) -> dict[str, Any]:
-        markers, count, real = self._markers, self.batch_sizes[bucket], len(columns["source"])
-        (source, source_length, _), (ids, target_length, present) = (
-            self._side([columns[name] for name in names], count, width)
-            for names, width in zip(self._sides, self._buckets[bucket], strict=True)
-        )
-        source[real:, 0] = markers.end
-        batch = {"labels": np.where(present, ids[:, :, 0], IGNORED)}
-        target = np.empty_like(ids)
+    def _batch(self, sides: list[tuple[Array, Array]], bucket: int) -> dict[str, Any]:
+        markers, count = self._markers, self.batch_sizes[bucket]
+        source_width, width = self._buckets[bucket]
+        (ids, source_length), (outputs, target_length) = sides
+        real, factors = len(ids), outputs.shape[2]
+        source = np.full((count, source_width, ids.shape[2]), markers.pad, np.int64)
+        np.copyto(source[:real], ids[:, :source_width], where=presence(source_length, source_width)[..., None])
+        present = presence(target_length, width)
+        labels = np.full((count, width), IGNORED, np.int64)
+        np.copyto(labels[:real], outputs[:, :width, 0], where=present)
+        target = np.full((count, width, factors), markers.pad, np.int64)
         target[:, 0] = markers.start
-        target[:, 1:, 0] = np.where(present[:, 1:], ids[:, :-1, 0], markers.pad)
-        if ids.shape[2] > 1:
+        np.copyto(target[:real, 1:, 0], outputs[:, : width - 1, 0], where=present[:, 1:])
+        batch = {"source": source, "target": target, "labels": labels}
+        if factors > 1:
             # A word's factors are predicted a step after the word, and so are fed two steps after it.
-            late = np.concatenate([target[:, :1, 1:], ids[:, :-1, 1:]], axis=1)
-            batch["target_factor_labels"] = np.where(present[..., None], late, IGNORED)
-            target[:, 1:, 1:] = np.where(present[:, :-1, None], late[:, :-1], markers.pad)
-        lengths = {"source_length": source_length, "target_length": target_length}
-        ratio = (source_length / target_length).astype(np.float32)
-        return {"source": source, "target": target, **batch, **lengths, "length_ratio": ratio, "filler": ~present[:, 0]}
+            late = np.concatenate([target[:real, :1, 1:], outputs[:, : width - 1, 1:]], axis=1)
+            batch["target_factor_labels"] = np.full((count, width, factors - 1), IGNORED, np.int64)
+            np.copyto(batch["target_factor_labels"][:real], late, where=present[..., None])
+            np.copyto(target[:real, 1:, 1:], late[:, :-1], where=present[:, :-1, None])
+        filler = np.zeros(count, bool)
+        if real < count:  # a filler row is one end token long
+            source[real:, 0], filler[real:] = markers.end, True
+            source_length, target_length = (np.pad(each, (0, count - real), constant_values=1) for _, each in sides)
+        ratio = np.divide(source_length, target_length, dtype=np.float32)
+        return batch | {
+            "source_length": source_length,
+            "target_length": target_length,
+            "length_ratio": ratio,
+            "filler": filler,
+        }
 
     def _batches(self, steps: list[Step], epoch: int) -> Iterator[dict[str, Any]]:
         rows = np.concatenate([step.rows for step in steps])
-        taken = {name: records.take(rows) for name, records in self._columns.items()}
+        widths = self._buckets[max(step.bucket for step in steps)]
+        sides = [self._side(names, rows, width) for names, width in zip(self._sides, widths, strict=True)]
         stop = 0
         for step in steps:
             start, stop = stop, stop + len(step.rows)
-            yield self._batch({name: each.slice(start, stop) for name, each in taken.items()}, step.bucket or 0)
+            yield self._batch([(ids[start:stop], lengths[start:stop]) for ids, lengths in sides], step.bucket)

@@ -1,34 +1,56 @@
 """Word vocabularies, in Sockeye's order and JSON format."""
 
 import json
-from collections import Counter
 from collections.abc import Mapping
+from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from hf_lazydata.errors import InputError, OptionError, shown
 from hf_lazydata.parallel.options import SIDES, Vocabulary, VocabularyOptions, column_name, of_side
+from hf_lazydata.ragged import Array
 
 SPECIALS = ["<pad>", "<unk>", "<s>", "</s>"]
 PAD, UNK, BOS, EOS = range(4)
 Vocab = dict[str, int]
 
 
-def built(counts: Mapping[str, int], cap: int, min_count: int, multiple: int) -> Vocab:
-    """By count, then by code points, both descending."""
-    ranked = sorted(((count, word) for word, count in counts.items() if count >= min_count), reverse=True)
-    words = [word for _, word in ranked if word not in SPECIALS][: cap or None]
-    vocab = {word: id for id, word in enumerate([*SPECIALS, *words])}
+class Counts(NamedTuple):
+    words: pa.Array
+    counts: Array
+
+    def __add__(self, other: "Counts") -> "Counts":  # type: ignore[override]
+        both = pa.concat_arrays([self.words, other.words]).dictionary_encode()
+        sums = np.bincount(both.indices.to_numpy(), np.concatenate([self.counts, other.counts]))
+        return Counts(both.dictionary, sums.astype(np.int64))
+
+
+def built(seen: Counts, cap: int, min_count: int, multiple: int) -> Vocab:
+    """By count, then by code points, both descending. UTF-8 sorts as code points do."""
+    is_word = pc.invert(pc.is_in(seen.words, pa.array(["", *SPECIALS], seen.words.type)))
+    table = pa.table({"word": seen.words, "count": seen.counts}).filter(pc.and_(is_word, seen.counts >= min_count))
+    words = table.sort_by([("count", "descending"), ("word", "descending")])["word"][: cap or None].to_pylist()
+    vocab = dict(zip([*SPECIALS, *words], range(len(SPECIALS) + len(words)), strict=True))
+    taken = set(seen.words.filter(pc.starts_with(seen.words, "<pad")).to_pylist())
     while len(vocab) % multiple:
         filler = f"<pad{len(vocab)}>"
-        while filler in counts:  # the corpus may hold that very word
+        while filler in taken:  # the corpus may hold that very word
             filler += "_"
         vocab[filler] = len(vocab)
     return vocab
 
 
+def in_order(vocab: Vocab) -> Vocab:
+    return dict(sorted(vocab.items(), key=itemgetter(1)))
+
+
 def to_json(vocab: Vocab) -> bytes:
-    return json.dumps(dict(sorted(vocab.items(), key=lambda item: item[1])), indent=4, ensure_ascii=False).encode()
+    return msgspec.json.format(msgspec.json.encode(vocab), indent=4)
 
 
 def loaded(given: Vocabulary) -> Vocab:
@@ -40,7 +62,7 @@ def loaded(given: Vocabulary) -> Vocab:
     is_whole = isinstance(vocab, dict) and all(type(id) is int for id in vocab.values())
     if not is_whole or sorted(vocab.values()) != [*range(len(vocab))] or [*map(vocab.get, SPECIALS)] != [*range(4)]:
         raise InputError(f"{name} must map tokens to the ids from 0 up, each once, starting with {SPECIALS}.")
-    return dict(vocab)
+    return in_order(vocab)
 
 
 def _per_factor(value: Any, name: str, count: int) -> list[Any]:
@@ -71,7 +93,7 @@ class VocabularyPlan:
                 raise OptionError("With shared_vocab, source_vocab and target_vocab must be the same. Pass just one.")
             self.given |= dict.fromkeys(SIDES, given[0])
 
-    def vocabularies(self, counts: Mapping[str, Counter[str]]) -> dict[str, Vocab]:
+    def vocabularies(self, counts: Mapping[str, Counts]) -> dict[str, Vocab]:
         options, vocabs = self._options, dict(self.given)
         for column in self._columns:  # each side's words come before its factors
             side = column.partition("_")[0]

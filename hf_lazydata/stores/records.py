@@ -17,7 +17,7 @@ CHUNK_VALUES = 1 << 21
 # Data up to this size is identified by all its contents, and more by samples.
 HASHED_BYTES = 256 << 20
 SAMPLES = 2048
-SHORT = 64
+ROWS_PER_CALL = 40  # that Python slices in the time of one round of NumPy calls
 
 
 def read_only(array: Array) -> Array:
@@ -33,6 +33,15 @@ def ragged_of(column: pa.Array) -> Ragged:
     if pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
         return Ragged.from_arrow(column)
     return Ragged.from_binary(column.cast(pa.large_binary()))
+
+
+def _windows(values: Array, starts: Array, width: int) -> Array:
+    if not len(values) or not len(starts):
+        return np.zeros((len(starts), width), values.dtype)
+    if starts.max() + width > len(values):
+        return values.take(starts[:, None] + np.arange(width), mode="clip")
+    sliding = np.ndarray(len(values) - width + 1, f"V{width * values.itemsize}", values, strides=values.strides)
+    return sliding[starts].view(values.dtype).reshape(len(starts), width)
 
 
 class Records:
@@ -109,26 +118,27 @@ class Records:
     def _for_take(self) -> tuple[Array, list[memoryview], list[memoryview]]:
         return np.array(self._firsts), [head[0].data for head in self._heads], [head[1] for head in self._heads]
 
-    def _take_short(self, indices: Array) -> Ragged:
-        """Many short records from few arrays are gathered value by value, which needs no Python for each."""
+    def windows(self, indices: Array, width: int) -> tuple[Array, Array]:
+        """`width` values from the start of each record, whatever follows its end, and the records' lengths."""
+        if self._in_parts or len(indices) < ROWS_PER_CALL * len(self._heads):
+            taken = self.take(indices)
+            return _windows(np.pad(taken.values, (0, width)), taken.offsets[:-1], width), taken.lengths
+        # Many records from few arrays need no Python for each.
         firsts = self._for_take[0]
-        heads, parts, places = firsts.searchsorted(indices, "right") - 1, [], []
+        heads = firsts.searchsorted(indices, "right") - 1
+        found, lengths = np.empty((len(indices), width), self.dtype), np.empty(len(indices), np.int64)
         for head, (values, offsets, _) in enumerate(self._heads):
-            places.append(np.flatnonzero(heads == head))
-            rows, bounds = indices[places[-1]] - firsts[head], np.asarray(offsets)
+            places = np.flatnonzero(heads == head)
+            rows, bounds = indices[places] - firsts[head], np.asarray(offsets)
             starts = bounds[rows]
-            lengths = bounds[rows + 1] - starts
-            ends = offsets_of(lengths)
-            parts.append(Ragged(values.take(np.repeat(starts - ends[:-1], lengths) + np.arange(ends[-1])), ends))
-        return parts[0] if len(parts) == 1 else Ragged.concatenate(parts).take(np.argsort(np.concatenate(places)))
+            found[places], lengths[places] = _windows(values, starts, width), bounds[rows + 1] - starts
+        return found, lengths
 
     def take(self, indices: Array) -> Ragged:
         """A copy of the given records."""
         rows: list[Any]
         if self._in_parts and not self._in_parts.isdisjoint(indices.tolist()):
             rows = [self.get(index) for index in indices.tolist()]
-        elif self.size < SHORT * self.count and len(indices) > SHORT * len(self._heads):
-            return self._take_short(indices)
         else:
             # Slices of memory views are several times cheaper than those of arrays.
             firsts, values, offsets = self._for_take

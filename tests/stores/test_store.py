@@ -54,6 +54,17 @@ def test_many_readers_at_once(method):
     assert found == [[list(store)[index] for index in each] for each in indices]
 
 
+@pytest.mark.parametrize("count", [3, 2000])
+def test_windows(tmp_path, count):
+    rng = random.Random(0)
+    rows = [[n] * rng.randint(0, 9) for n in range(300)]
+    lazy.write_store(tmp_path / "s", rows, max_shard_size=2000)
+    indices = np.array([299, *rng.choices(range(300), k=count)])
+    for chosen in (indices, indices[indices % 60 < 20]):
+        found, lengths = lazy.open_store(tmp_path / "s").contents.records.windows(chosen, 9)
+        assert [row[:n].tolist() for row, n in zip(found, lengths, strict=True)] == [rows[i] for i in chosen]
+
+
 def test_map_fn_and_tokenizer():
     path, tokenizer = DATA / "glm_lazy/strings.lazy", load(BERT)
     texts = list(lazy.open_store(path))
