@@ -8,7 +8,7 @@ files or a Dataset
   store ── packing ──▶ blocks or lines ── hf ──▶ an ordinary memory-mapped Dataset
 """
 
-from hf_lazydata.api import blocks, inspect, lines, tokenize
+from hf_lazydata.api import blocks, chats, inspect, lines, tokenize, tokenize_chats
 from hf_lazydata.engines.tokenizer import TokenizerOptions
 from hf_lazydata.errors import InputError, LazyDataError, OptionError
 from hf_lazydata.hf.own_cache import take_options
@@ -17,18 +17,19 @@ from hf_lazydata.hf.registry import register
 from hf_lazydata.hf.sharded.builder import ShardedBuilder
 from hf_lazydata.hf.view_builder import ViewBuilder
 from hf_lazydata.loading.batches import LoaderOptions
+from hf_lazydata.loading.collator import Collator
 from hf_lazydata.loading.loader import Loader
 from hf_lazydata.loading.mixing import Mixture, mix
 from hf_lazydata.loading.tasks import Task
 from hf_lazydata.opening import open_store, write_store
 from hf_lazydata.options import whole_number
-from hf_lazydata.packing.blocks import BlockOptions
-from hf_lazydata.packing.lines import LineOptions
+from hf_lazydata.packing.options import BlockOptions, ChatOptions, LineOptions
+from hf_lazydata.packing.selection import SelectionOptions
 from hf_lazydata.parallel.api import prepare_parallel
 from hf_lazydata.parallel.corpus import ParallelCorpus
 from hf_lazydata.parallel.options import PairOptions, VocabularyOptions
 from hf_lazydata.shards.options import BuildOptions
-from hf_lazydata.sources.options import ReadOptions
+from hf_lazydata.sources.options import ReadOptions, RecordOptions
 from hf_lazydata.stores.report import Report
 from hf_lazydata.stores.store import Store
 from hf_lazydata.stores.tokens import TokenStore
@@ -36,6 +37,8 @@ from hf_lazydata.stores.tokens import TokenStore
 __all__ = [
     "BlockOptions",
     "BuildOptions",
+    "ChatOptions",
+    "Collator",
     "InputError",
     "LazyDataError",
     "LineOptions",
@@ -46,7 +49,9 @@ __all__ = [
     "PairOptions",
     "ParallelCorpus",
     "ReadOptions",
+    "RecordOptions",
     "Report",
+    "SelectionOptions",
     "ShardedBuilder",
     "Store",
     "Task",
@@ -55,6 +60,7 @@ __all__ = [
     "ViewBuilder",
     "VocabularyOptions",
     "blocks",
+    "chats",
     "disable",
     "enable",
     "inspect",
@@ -65,6 +71,7 @@ __all__ = [
     "register",
     "take_options",
     "tokenize",
+    "tokenize_chats",
     "whole_number",
     "write_store",
 ]

@@ -97,7 +97,7 @@ def open_store(
         map_fn = _Tokenized(snapshot(tokenizer), map_fn)
     store = Store(InMemory(origin) if in_memory else origin, None, map_fn)
     cached = origin.shards if isinstance(origin, Shards) else None
-    if isinstance(cached, CachedStore) and cached.manifest.kind == "tokens" and not (in_memory or map_fn):
+    if isinstance(cached, CachedStore) and cached.manifest.kind in ("tokens", "chats") and not (in_memory or map_fn):
         store = TokenStore(cached)
     is_text = store.contents.is_text  # loading checks the store now, rather than at its first use
     if tokenizer is not None and not is_text:

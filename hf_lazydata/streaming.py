@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
 
 import datasets
 import pyarrow as pa
@@ -12,7 +14,7 @@ from datasets.iterable_dataset import ArrowExamplesIterable
 from hf_lazydata.engines.encoding import Encoder
 from hf_lazydata.engines.engine import vocabulary_of
 from hf_lazydata.engines.tokenizer import Snapshot
-from hf_lazydata.hf.views import features_of, record_batches
+from hf_lazydata.hf.views import as_batch, completed, features_of
 from hf_lazydata.packing.layout import Layout
 from hf_lazydata.sources.options import ReadOptions
 from hf_lazydata.sources.pieces import FilePiece, Span
@@ -38,8 +40,8 @@ class TokenStream:
         piece, tally = FilePiece([Span.unhashed(path) for path in self.files], self.reading), Tally()
         counts: Counter[str] = Counter()
         with closing(Encoder(self.tokenizer, min(cores(), STREAM_THREADS))) as encoder:
-            rows = layout.rows(encoder.chunks(piece.read(tally), counts), Counter())
-            for index, batch in enumerate(record_batches((each.to_arrow() for each in rows), schema)):
+            documents: Any = SimpleNamespace(chunks=lambda: encoder.chunks(piece.read(tally), counts))
+            for index, batch in enumerate(completed(map(as_batch, layout.rows(documents, Counter())), schema)):
                 yield index, pa.Table.from_batches([batch])
         if not counts["documents"]:
             raise no_documents(piece, counts + Counter(bad_record=tally.bad))

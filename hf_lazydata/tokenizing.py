@@ -5,12 +5,13 @@ import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import datasets
 import msgspec
 
+from hf_lazydata.chunks import Specials
 from hf_lazydata.engines.encoding import Encoder
 from hf_lazydata.engines.tokenizer import Snapshot
 from hf_lazydata.errors import InputError, TokenizerError, shown
@@ -29,30 +30,43 @@ from hf_lazydata.sources.planning import Planner
 from hf_lazydata.sources.source import Skipped, Tally
 from hf_lazydata.stores.cached import CachedStore
 from hf_lazydata.stores.report import Report, SkippedRecord
+from hf_lazydata.stores.store import AS_THEY_ARE
 from hf_lazydata.stores.tokens import TokenStore
 from hf_lazydata.threads import cores
 
 DROPPED = ("blank", "null", "no_tokens", "bad_record")
 # Reading a piece is sequential, and feeds about this many encoding threads.
 THREADS_PER_PROCESS = 4
-# A Python tokenizer runs on one thread, so its pieces are small enough to spread one file over processes.
+# Work in Python runs on one thread, so its pieces are small enough to spread one file over processes.
 PYTHON_PIECE_BYTES = 8_000_000
 SMALL_FILE = 50_000
 # Room in a shard for Arrow's schema and headers.
 SHARD_OVERHEAD = 800
 
 
-@dataclass
-class _Tokenize:
+class Tokenize:
     """The task. Each process makes its encoder when it first needs one."""
 
-    tokenizer: Snapshot
-    threads: int
-    _encoder: Encoder | None = None
-    _lock: Any = field(default_factory=threading.Lock)
+    kind = "tokens"
+    is_python = False
+
+    def __init__(self, tokenizer: Snapshot) -> None:
+        self.tokenizer, self.threads = tokenizer, cores()
+        self.is_python = self.is_python or tokenizer.python is not None
+        self._encoder: Encoder | None = None
+        self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.tokenizer, self.threads)
+        return Tokenize, (self.tokenizer,), {"threads": self.threads}
+
+    @cached_property
+    def key(self) -> str:
+        return self.tokenizer.key
+
+    @property
+    def specials(self) -> Specials:
+        """Those that the stored documents were given."""
+        return self.tokenizer.specials if self.kind == "tokens" else AS_THEY_ARE
 
     @property
     def encoder(self) -> Encoder:
@@ -68,16 +82,19 @@ class _Tokenize:
     def find_cut(self, data: bytes) -> tuple[int, str] | None:
         return self.encoder.engine.cutter.find(data)
 
+    def write(self, piece: Piece, writer: ShardWriter, tally: Tally, counts: Counter[str]) -> None:
+        room = (writer.max_bytes - SHARD_OVERHEAD) // self.encoder.engine.dtype.itemsize
+        for chunk in self.encoder.chunks(piece.read(tally), counts):
+            for part in chunk.limited(room):
+                writer.write(part.to_arrow())
+            counts["tokens"] += len(chunk.rows.values)
+            tally.advance(0)  # lets a stopped build stop us between two reads
+
     def __call__(self, piece: Piece, writer: ShardWriter, advance: Advance) -> dict[str, Any]:
-        encoder, tally = self.encoder, Tally(advance)
-        engine = encoder.engine
+        engine, tally = self.encoder.engine, Tally(advance)
         counts: Counter[str] = Counter()
         try:
-            for chunk in encoder.chunks(piece.read(tally), counts):
-                for part in chunk.limited((writer.max_bytes - SHARD_OVERHEAD) // engine.dtype.itemsize):
-                    writer.write(part.to_arrow())
-                counts["tokens"] += len(chunk.rows.values)
-                advance(0)  # lets a stopped build stop us between two reads
+            self.write(piece, writer, tally, counts)
         except TokenizerError as error:
             raise TokenizerError(f"{piece}: {error}") from error
         except InputError:
@@ -89,13 +106,13 @@ class _Tokenize:
         return {**facts, "counts": dict(+counts), "skipped": tally.skipped}
 
 
-def _processes(tokenizer: Snapshot, options: BuildOptions) -> int:
+def _processes(task: Tokenize, options: BuildOptions) -> int:
     if options.num_proc:
         return options.num_proc
     # Spawning runs the user's script again, which we do only when asked to.
     if start_method() != "fork":
         return 1
-    return cores() if tokenizer.python else math.ceil(cores() / THREADS_PER_PROCESS)
+    return cores() if task.is_python else math.ceil(cores() / THREADS_PER_PROCESS)
 
 
 def no_documents(name: object, counts: Counter[str], skipped: Sequence[SkippedRecord] = ()) -> InputError:
@@ -125,6 +142,7 @@ def _report(tokenizer: Snapshot, pieces: Sequence[Piece], receipts: list[Receipt
         documents_dropped={reason: counts[reason] for reason in DROPPED if counts[reason]},
         tokens_read=counts["text_tokens"],
         special_tokens_added=counts["tokens"] - counts["text_tokens"],
+        literal_eos=counts["literal_eos"],
         tokens_kept=counts["tokens"],
         skipped=skipped,
         jobs=len(receipts),
@@ -132,12 +150,11 @@ def _report(tokenizer: Snapshot, pieces: Sequence[Piece], receipts: list[Receipt
 
 
 def build_store(
-    data: list[str] | datasets.Dataset, tokenizer: Snapshot, reading: ReadOptions, options: BuildOptions
+    data: list[str] | datasets.Dataset, task: Tokenize, reading: ReadOptions, options: BuildOptions
 ) -> TokenStore:
     cache = cache_for(options)
     memo = HashMemo(cache.hashes, forget=options.force)
-    piece_bytes = min(options.piece_bytes, PYTHON_PIECE_BYTES) if tokenizer.python else options.piece_bytes
-    task = _Tokenize(tokenizer, cores())
+    piece_bytes = min(options.piece_bytes, PYTHON_PIECE_BYTES) if task.is_python else options.piece_bytes
 
     @contextmanager
     def progress(left: list[Job[Piece]]) -> Iterator[Advance]:
@@ -149,7 +166,7 @@ def build_store(
             yield advance
 
     def describe(receipts: list[Receipt]) -> dict[str, Any]:
-        facts = {"report": _report(tokenizer, pieces, receipts), "specials": tokenizer.specials}
+        facts = {"report": _report(task.tokenizer, pieces, receipts), "specials": task.specials}
         facts |= {"max_shard_size": options.shard_bytes}
         return dict(msgspec.to_builtins({**facts, "input": str(pieces[0])}))
 
@@ -159,15 +176,15 @@ def build_store(
             pieces = plan_dataset(data, reading, piece_bytes)
         else:
             with progress_bar("Hashing", len(data), " files", delay=1) as advance:
-                pieces = Planner(reading, piece_bytes, memo, task.find_cut, tokenizer.key).plan(data, advance)
+                pieces = Planner(reading, piece_bytes, memo, task.find_cut, task.key).plan(data, advance)
         jobs: list[Job[Piece]] = [
-            Job(key_of(FORMAT_VERSION, piece.key, tokenizer.key, options.shard_bytes), piece, str(piece), piece.size)
+            Job(key_of(FORMAT_VERSION, piece.key, task.key, options.shard_bytes), piece, str(piece), piece.size)
             for piece in pieces
         ]
         # Reading small files is all Python and system calls, at which threads only get in each other's way.
         are_small = not isinstance(data, datasets.Dataset) and sum(job.size for job in jobs) < len(data) * SMALL_FILE
-        readers = 1 if are_small else min(cores(), THREADS_PER_PROCESS)
-        runner = Runner(cache, options.shard_bytes, options.force, _processes(tokenizer, options), readers)
-        store = CachedStore.build("tokens", runner, task, jobs, progress, describe, tokenizer.specials)
+        readers = 1 if are_small or task.is_python else min(cores(), THREADS_PER_PROCESS)
+        runner = Runner(cache, options.shard_bytes, options.force, _processes(task, options), readers)
+        store = CachedStore.build(task.kind, runner, task, jobs, progress, describe, task.specials)
     memo.save()
     return TokenStore(store)

@@ -6,7 +6,7 @@ import hf_lazydata as lazy
 class LmLines(lazy.ViewBuilder):
     """One row for each line or record, truncated and wrapped as the tokenizer does it."""
 
-    OPTIONS = (lazy.TokenizerOptions, lazy.ReadOptions, lazy.LineOptions)
+    OPTIONS = (lazy.TokenizerOptions, lazy.ReadOptions, lazy.LineOptions, lazy.SelectionOptions)
 
     def _make_split(self, split: str, files: list[str], **run: Any) -> Any:
         packing, reading = self.options(lazy.LineOptions), self.options(lazy.ReadOptions)
@@ -14,4 +14,4 @@ class LmLines(lazy.ViewBuilder):
         if "separator" not in reading:
             reading.setdefault("sample_by", "line")
         store = lazy.tokenize(files, self.tokenizer, **reading, **run)
-        return lazy.lines(store, **packing, download_mode=run.get("download_mode"))
+        return lazy.lines(store, **packing, **self.selection(split), download_mode=run.get("download_mode"))

@@ -27,7 +27,8 @@ class ParallelText(lazy.ViewBuilder):
     def corpus(self, split: str = "train", **run: Any) -> lazy.ParallelCorpus:
         """A split with its vocabularies, which are built from "train", or else from the first split."""
         first = "train" if "train" in self._files else next(iter(self._files))
-        options = self.options(lazy.TokenizerOptions, lazy.PairOptions, lazy.VocabularyOptions)
+        options = self.options(lazy.PairOptions, lazy.VocabularyOptions)
+        options |= {"tokenizer": self.loaded_tokenizer} if self.options(lazy.TokenizerOptions) else {}
         options |= self.corpus(first, **run).vocabulary_options if split != first else {}
         if split not in self._corpora:
             self._corpora[split] = lazy.prepare_parallel(None, **self._files[split], **options, **run)

@@ -18,6 +18,13 @@ def build(
     lines: Annotated[bool, Option("--lines", help="One truncated row for each document, not blocks.")] = False,
     special_tokens: Annotated[str | None, Option(help="document, block or none.")] = None,
     keep_last: Annotated[bool, Option("--keep-last", help="Keep the last, partial block.")] = False,
+    chats: Annotated[bool, Option("--chats", help="The records are chats; label their replies.")] = False,
+    packing: Annotated[str | None, Option(help="best_fit keeps documents whole.")] = None,
+    overflow: Annotated[str | None, Option(help="What too long becomes: split, truncate, or for chats drop.")] = None,
+    seq_lengths: Annotated[bool, Option("--seq-lengths", help="Give plain blocks their boundaries.")] = False,
+    stride: Annotated[int | None, Option(help="Overlapping windows, this far apart.")] = None,
+    shuffle_seed: Annotated[int | None, Option(help="Shuffle the documents first.")] = None,
+    validation_fraction: Annotated[float | None, Option(help="Hold out this share of the documents.")] = None,
     text_column: Annotated[str | None, Option(help="The field that holds the text. [default: text]")] = None,
     sample_by: Annotated[str | None, Option(help="In text files: document, paragraph or line.")] = None,
     separator: Annotated[str | None, Option(help="In text files: the string between documents.")] = None,
@@ -36,6 +43,12 @@ def build(
     options = {
         "special_tokens": special_tokens,
         "drop_last": False if keep_last else None,
+        "packing": packing,
+        "overflow": overflow,
+        "seq_lengths": seq_lengths or None,
+        "stride": stride,
+        "shuffle_seed": shuffle_seed,
+        "validation_fraction": validation_fraction,
         "text_column": text_column,
         "sample_by": sample_by,
         "separator": separator,
@@ -44,7 +57,7 @@ def build(
         "max_shard_size": max_shard_size,
         "piece_size": piece_size,
     }
-    builder = shipped_builder("lm_lines" if lines else "lm_blocks")(
+    builder = shipped_builder("lm_chat" if chats else "lm_lines" if lines else "lm_blocks")(
         data_files=files,
         tokenizer=tokenizer,
         block_size=block_size,

@@ -35,7 +35,7 @@ class Encoder:
 
     def __init__(self, tokenizer: Snapshot, threads: int) -> None:
         self.engine = Engine(tokenizer, threads)
-        self._frame = tokenizer.specials.stored
+        self._frame, self._eos = tokenizer.specials.stored, tokenizer.specials.eos
         self._threads = threads
         self._pool = ThreadPoolExecutor(threads, "hf_lazydata-encode")
 
@@ -73,6 +73,7 @@ class Encoder:
         elif not (lengths := ids.lengths).all():
             ids = ids.take(np.flatnonzero(lengths))
             counts["no_tokens"] = len(texts) - len(ids)
+        counts["literal_eos"] = 0 if self._eos is None else int(np.count_nonzero(ids.values == self._eos))
         counts.update(documents=len(ids) if batch.last else 0, text_tokens=len(ids.values))
         return Chunk(ids, batch.first, batch.last).framed(self._frame), counts
 

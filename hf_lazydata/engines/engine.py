@@ -74,6 +74,10 @@ class Engine:
     def _encode_strings(self, texts: Sequence[str]) -> Ragged:
         return self.encode(pa.array(texts, pa.large_string()))[0]
 
+    def offsets(self, text: str) -> list[tuple[int, int]]:
+        """The characters of each token. This is slow."""
+        return self._reference.offsets(text)
+
     def _by_reference(self, texts: pa.Array) -> Ragged:
         ids = self._reference.encode(texts.to_pylist())
         if ids.values.max(initial=0) > np.iinfo(self.dtype).max:

@@ -32,6 +32,7 @@ class Reference:
 
         backend = Tokenizer.from_str(self._tokenizer.config)
         backend.encode_special_tokens = self._tokenizer.splits_special_tokens
+        backend.post_processor = None  # it adds no token here, but would trim offsets
         return backend
 
     def _encode_uncut(self, texts: Sequence[str]) -> Ragged:
@@ -51,6 +52,19 @@ class Reference:
                 f"The tokenizer {shown(self._tokenizer.name)} itself fails on this text ({shown(error)}). "
                 "Clean the text, or use another tokenizer."
             ) from error
+
+    def offsets(self, text: str) -> list[tuple[int, int]]:
+        if self._tokenizer.python is None:
+            return list(self._backend.encode(text, add_special_tokens=False).offsets)
+        if not self._tokenizer.python.is_fast:
+            raise TokenizerError(
+                f"A token spans the edge of a reply, and {shown(self._tokenizer.name)} gives no offsets to tell which. "
+                "Use a fast tokenizer."
+            )
+        with _PYTHON_LOCK:
+            return list(
+                self._tokenizer.python(text, add_special_tokens=False, return_offsets_mapping=True).offset_mapping
+            )
 
     def _encode_long(self, text: str) -> Ragged:
         document = LongDocument(self._cutter, CHARACTERS_AT_ONCE // 2)

@@ -157,6 +157,7 @@ def snapshot(
         config and Hash(config.encode()).hexdigest(),
         None if plain else _python_key(tokenizer, config),
         specials.stored,
+        specials.eos,
         splits,
         tokenizers.__version__.split(".")[:2],
     )

@@ -24,7 +24,7 @@ from hf_lazydata.hf.scripts.packaging import load_builder
 from hf_lazydata.hf.sharded.code import code_key
 from hf_lazydata.hf.view_builder import ViewBuilder
 
-SHIPPED = ("lm_blocks", "lm_lines", "copy_task", "babi", "parallel_text")
+SHIPPED = ("lm_blocks", "lm_lines", "lm_chat", "copy_task", "babi", "parallel_text")
 STOCK_CACHE_MODULE = "datasets.packaged_modules.cache.cache"
 
 _registered: dict[str, type[Any]] = {}

@@ -11,12 +11,13 @@ from datasets.arrow_reader import ReadInstruction
 from datasets.naming import _split_re
 from datasets.table import InMemoryTable, concat_tables
 
-from hf_lazydata.engines.tokenizer import Snapshot, snapshot
+from hf_lazydata.engines.tokenizer import Snapshot, load_tokenizer, snapshot
 from hf_lazydata.errors import NotFoundError, OptionError
 from hf_lazydata.hashing import key_of
 from hf_lazydata.hf.data_files import resolve
 from hf_lazydata.hf.own_cache import OwnCacheBuilder, check_split_name
 from hf_lazydata.options import names, pick, refuse_unknown
+from hf_lazydata.packing.selection import SelectionOptions
 from hf_lazydata.shards.options import BuildOptions
 
 # Arguments that datasets passes to every builder.
@@ -46,6 +47,12 @@ class ViewBuilder(OwnCacheBuilder):
         for cls in (*self.OPTIONS, BuildOptions):
             pick(cls, self._given)
         files = resolve(data_files, data_dir)
+        if "validation_fraction" in self._given:
+            if "validation" in files or "train" not in files or "part" in self._given:
+                raise OptionError(
+                    "validation_fraction makes the split 'validation' of 'train', which must be given alone."
+                )
+            files["validation"] = files["train"]
         for split in files:
             check_split_name(split)
         super().__init__(cache_dir, data_files=files, data_dir=data_dir, **stock)
@@ -56,10 +63,22 @@ class ViewBuilder(OwnCacheBuilder):
         """Those of the caller's options that are fields of `classes`."""
         return {name: self._given[name] for name in names(*classes) if name in self._given}
 
+    def selection(self, split: str) -> dict[str, Any]:
+        """The caller's `SelectionOptions`, as they apply to one split."""
+        options = self.options(SelectionOptions)
+        if split == "validation" and "validation_fraction" in options:
+            return options | {"part": "validation"}
+        return options if split == "train" else options | {"validation_fraction": None}
+
+    @cached_property
+    def loaded_tokenizer(self) -> Any:
+        """The caller's tokenizer, loaded once for all splits."""
+        return load_tokenizer(self._given.get("tokenizer"), self.token, self._trusted)
+
     @cached_property
     def tokenizer(self) -> Snapshot:
-        """The caller's tokenizer, loaded once for all splits."""
-        return snapshot(self._given.get("tokenizer"), token=self.token, trust_remote_code=self._trusted)
+        """The same as `tokenize` keeps it, with its `specials`."""
+        return snapshot(self.loaded_tokenizer)
 
     @abc.abstractmethod
     def _make_split(self, split: str, files: list[str], **run: Any) -> Any:

@@ -16,29 +16,35 @@ import pyarrow as pa
 from datasets.table import MemoryMappedTable
 
 from hf_lazydata.hashing import key_of
-from hf_lazydata.packing.layout import Layout
-from hf_lazydata.ragged import Ragged
+from hf_lazydata.packing.layout import Layout, Rows
+from hf_lazydata.packing.recipe import Recipe
 from hf_lazydata.stores.cached import ANCHOR, CachedStore
 from hf_lazydata.stores.report import Report
 from hf_lazydata.stores.store import Store
 
 
 def features_of(layout: Layout, dtype: np.dtype[Any]) -> datasets.Features:
-    columns = ["input_ids", "labels"] if layout.has_labels else ["input_ids"]
-    return datasets.Features({column: datasets.List(datasets.Value(dtype.name)) for column in columns})
+    kinds = layout.columns.items()
+    return datasets.Features({name: datasets.List(datasets.Value(kind or dtype.name)) for name, kind in kinds})
 
 
-def record_batches(columns: Iterable[pa.Array], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-    """`labels` share the memory of `input_ids`."""
-    return (pa.RecordBatch.from_arrays([ids] * len(schema), schema=schema) for ids in columns)
+def as_batch(rows: Rows) -> pa.RecordBatch:
+    return pa.record_batch({name: column.to_arrow() for name, column in rows.items()})
+
+
+def completed(batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    """A column that is the ids again shares their memory."""
+    for batch in batches:
+        given = batch.schema.names
+        yield pa.RecordBatch.from_arrays([batch[n if n in given else "input_ids"] for n in schema.names], schema=schema)
 
 
 @dataclass(frozen=True)
 class View:
-    """The rows that `layout` makes of `store`. `home`, their folder in the cache, holds any that are written."""
+    """The rows that `recipe` makes of `store`. `home`, their folder in the cache, holds any that are written."""
 
     store: Store
-    layout: Layout
+    recipe: Recipe
     home: CachedStore
 
     def __deepcopy__(self, memo: object) -> "View":
@@ -46,34 +52,38 @@ class View:
 
     @property
     def features(self) -> datasets.Features:
-        return features_of(self.layout, self.store.dtype)
+        return features_of(self.recipe.layout, self.store.dtype)
 
     def __iter__(self) -> Iterator[pa.RecordBatch]:
-        if not self.layout.is_view:
-            columns = (batch.column(0) for batch in self.home.batches())
-        else:
-            columns = (rows.to_arrow() for rows in self.layout.rows(self.store.chunks(), Counter()))
-        return record_batches(columns, self.features.arrow_schema)
+        batches = (
+            self.home.batches() if self.recipe.is_written else map(as_batch, self.recipe.rows(self.store, Counter()))
+        )
+        return completed(batches, self.features.arrow_schema)
 
     @property
     def report(self) -> Report:
         counts: Counter[str] = Counter()
-        if not self.layout.is_view:
+        if self.recipe.is_written:
             counts.update(self.home.manifest.jobs[0].facts)
         else:
-            for _ in counted(self.layout.rows(self.store.chunks(), counts), counts):
+            for _ in self.recipe.rows(self.store, counts):
                 pass
         report = self.store.report
+        reasons = [name for name in counts if name.startswith("documents ")]
+        documents = +Counter({name.removeprefix("documents "): counts.pop(name) for name in reasons})
         return replace(
             report,
-            rows=counts.pop("rows"),
-            tokens_kept=counts.pop("kept"),
+            rows=counts.pop("rows", 0),
+            documents_kept=report.documents_kept - documents.total(),
+            documents_dropped=report.documents_dropped | documents,
+            tokens_kept=counts.pop("kept", 0),
+            tokens_repeated=counts.pop("repeated", 0),
             special_tokens_added=report.special_tokens_added + counts.pop("added", 0),
             tokens_dropped=dict(+counts),
         )
 
     def as_dataset(self) -> datasets.Dataset:
-        fingerprint = key_of(self.store.fingerprint, type(self.layout).__name__, self.layout)
+        fingerprint = key_of(self.store.fingerprint, self.recipe.kind, self.recipe)
         return mapped_dataset(self, self.home, self.features, fingerprint)
 
 
@@ -83,12 +93,6 @@ def mapped_dataset(
     replay = "from_batches", (view,), {"schema": features.arrow_schema}
     table = MemoryMappedTable.from_file(str(home.path / ANCHOR), [replay])
     return datasets.Dataset(table, info=datasets.DatasetInfo(features=features), fingerprint=fingerprint[:16])
-
-
-def counted(batches: Iterable[Ragged], counts: Counter[str]) -> Iterator[Ragged]:
-    for rows in batches:
-        counts.update(rows=len(rows), kept=len(rows.values))
-        yield rows
 
 
 def view_of(dataset: datasets.Dataset) -> View | None:

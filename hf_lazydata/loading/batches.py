@@ -50,7 +50,7 @@ class LoaderOptions:
         return Place(bool(self.shuffle), int(self.seed), int(self.rank), int(self.world_size))
 
 
-def _to_torch() -> Callable[[Any], Any]:
+def to_torch() -> Callable[[Any], Any]:
     try:
         import torch
     except ImportError:
@@ -63,7 +63,7 @@ class Batches:
 
     def __init__(self, schedule: Schedule, options: LoaderOptions) -> None:
         self._schedule, self.options = schedule, options
-        self._convert = _to_torch() if options.tensors == "torch" else None
+        self._convert = to_torch() if options.tensors == "torch" else None
         self.epoch = 0
         self._position = 0
         self._resuming = False

@@ -106,7 +106,7 @@ class Loader(Batches):
         )
 
     def _batches(self, steps: list[Step], epoch: int) -> Iterator[dict[str, Any]]:
-        if not self._rows.is_even:
+        if not self._rows.is_even or "seq_lengths" in self._rows.names:
             yield from (self._padding(self._take(step.rows, epoch)) for step in steps)
             return
         # Rows that need no padding are read and converted for all steps at once.

@@ -13,9 +13,9 @@ import numpy as np
 
 from hf_lazydata.errors import OptionError, OutOfRangeError
 from hf_lazydata.hashing import key_of
-from hf_lazydata.loading.order import Permutation
 from hf_lazydata.loading.rows import Columns, Rows, rows_of
 from hf_lazydata.options import whole_number
+from hf_lazydata.order import Permutation
 from hf_lazydata.ragged import Array, Ragged
 
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from hf_lazydata.errors import InputError
 from hf_lazydata.loading.rows import Columns
-from hf_lazydata.ragged import Array, Ragged
-
-IGNORED = -100  # the label that losses pass over
+from hf_lazydata.packing.layout import IGNORED
+from hf_lazydata.ragged import Array, Ragged, offsets_of
 
 
 def _wide(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -40,6 +40,25 @@ def padded(rows: Ragged, fill: float, width: int | None = None) -> Array:
     return array
 
 
+def _with_boundaries(batch: dict[str, Any], sequences: Ragged, lengths: Array) -> dict[str, Any]:
+    """What transformers needs to keep packed sequences apart. A row's padding is one more sequence.
+
+    It finds them from the positions only where there is no attention mask and no cache.
+    """
+    if not np.array_equal(np.diff(offsets_of(sequences.values)[sequences.offsets]), lengths):
+        raise InputError("A row's seq_lengths do not add up to its length. Was it cut or padded after it was packed?")
+    shape = batch["input_ids"].shape
+    sizes = np.insert(sequences.values.astype(np.int64), sequences.offsets[1:], shape[1] - lengths)
+    sizes = sizes[sizes > 0]
+    bounds = offsets_of(sizes)
+    positions = (np.arange(bounds[-1]) - bounds[:-1].repeat(sizes)).reshape(shape)
+    if "labels" in batch:
+        batch["labels"][positions == 0] = IGNORED
+    cumulative, longest = bounds.astype(np.int32), int(sizes.max(initial=0))
+    flash = {"cu_seq_lens_q": cumulative, "cu_seq_lens_k": cumulative, "max_length_q": longest, "max_length_k": longest}
+    return {**batch, "position_ids": positions, **flash, "use_cache": False}
+
+
 @dataclass(frozen=True)
 class Padding:
     main: str | None
@@ -47,7 +66,9 @@ class Padding:
     add_mask: bool
     add_labels: bool
 
-    def __call__(self, columns: Columns) -> dict[str, Array]:
+    def __call__(self, columns: Columns) -> dict[str, Any]:
+        sequences = columns.get("seq_lengths") if self.main == "input_ids" else None
+        columns = {name: values for name, values in columns.items() if values is not sequences}
         main = columns.get(self.main or "")
         if self.add_labels and main is not None:
             columns = {**columns, "labels": main}
@@ -58,6 +79,8 @@ class Padding:
             else values.astype(_wide(values.dtype))
             for name, values in columns.items()
         }
+        if isinstance(sequences, Ragged) and isinstance(main, Ragged):
+            return _with_boundaries(batch, sequences, main.lengths)
         if self.add_mask and isinstance(main, Ragged):
             batch["attention_mask"] = presence(main.lengths).astype(np.int64)
         return batch

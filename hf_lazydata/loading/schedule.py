@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from hf_lazydata.loading.order import Permutation
+from hf_lazydata.order import Permutation
 from hf_lazydata.ragged import Array
 
 ROWS_AT_ONCE = 1 << 14

@@ -9,64 +9,36 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hf_lazydata.chunks import Chunk, Frame, Specials
-from hf_lazydata.errors import InputError, OptionError
-from hf_lazydata.options import one_of, whole_number
-from hf_lazydata.packing.layout import MAX_BLOCK_SIZE
+from hf_lazydata.chunks import Chunk, Frame
+from hf_lazydata.errors import InputError
+from hf_lazydata.packing.layout import Documents, Rows, reframed, without_last
 from hf_lazydata.ragged import Array, Ragged
 
 
-@dataclass(frozen=True, kw_only=True)
-class BlockOptions:
-    """
-    Attributes:
-        block_size: Tokens in a row, special ones included.
-        special_tokens: "document" ends each document with EOS; "block" wraps each block as the tokenizer wraps a
-            text; "none" adds nothing. The default is "block" for BERT-like tokenizers and "document" for the rest.
-        drop_last: Whether the last, partial block is left out.
-    """
+class _Boundaries:
+    """Notes where documents end as they pass, and gives the lengths of their stretches in each block."""
 
-    block_size: int | None = None
-    special_tokens: str | None = None
-    drop_last: bool = True
+    def __init__(self) -> None:
+        self._ends = np.empty(0, np.int64)  # counted from the start of the next block
+        self._ahead = 0
 
-    def __post_init__(self) -> None:
-        whole_number("block_size", self.block_size, most=MAX_BLOCK_SIZE)
-        one_of("special_tokens", self.special_tokens, ["document", "block", "none", None])
-        one_of("drop_last", self.drop_last, [True, False])
+    def note(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+        for chunk in chunks:
+            if chunk.last:
+                self._ends = np.concatenate([self._ends, chunk.rows.offsets[1:].astype(np.int64) + self._ahead])
+            self._ahead += len(chunk.rows.values)
+            yield chunk
 
-    def layout(self, specials: Specials) -> "Blocks":
-        mode = self.special_tokens or specials.default
-        if specials.already_framed and mode == "block":
-            raise OptionError("special_tokens='block' needs a tokenizer, and this store comes without one.")
-        if (frame := specials.frame(mode)) is None:
-            other = "'block' or 'none'" if specials.frame("block") else "'none'"
-            raise OptionError(
-                f"special_tokens={mode!r} ends each document with the EOS token, and this tokenizer has none. "
-                f"Set tokenizer.eos_token, or pass special_tokens={other}."
-            )
-        wrap = specials.own if mode == "block" else Frame()
-        width = room_for_text(self.block_size, wrap)
-        return Blocks(width, specials.stored, frame, wrap, mode == "block", bool(self.drop_last), mode == "document")
-
-
-def room_for_text(block_size: int | None, wrap: Frame) -> int:
-    if (room := whole_number("block_size", block_size, most=MAX_BLOCK_SIZE) - wrap.size) < 1:
-        raise OptionError(
-            f"block_size={block_size} leaves no room for text beside the {wrap.size} special tokens of each row. "
-            f"Use at least {wrap.size + 1}."
-        )
-    return room
-
-
-def _without_last(stream: Iterable[Array]) -> Iterator[Array]:
-    held = None
-    for ids in filter(len, stream):
-        if held is not None:
-            yield held
-        held = ids
-    if held is not None:
-        yield held[:-1]
+    def lengths(self, blocks: Ragged, wrap: Frame) -> Ragged:
+        size = len(blocks.values)
+        inside = int(self._ends.searchsorted(size))
+        cuts = np.sort(np.concatenate([self._ends[:inside], blocks.offsets]), kind="stable")
+        cuts = cuts[np.concatenate([[True], cuts[1:] != cuts[:-1]])]
+        self._ends, self._ahead = self._ends[inside:] - size, self._ahead - size
+        lengths, offsets = np.diff(cuts).astype(np.int32), cuts.searchsorted(blocks.offsets)
+        lengths[offsets[:-1]] += len(wrap.head)
+        lengths[offsets[1:] - 1] += len(wrap.tail)
+        return Ragged(lengths, offsets)
 
 
 @dataclass(frozen=True)
@@ -78,16 +50,20 @@ class Blocks:
     only_between: bool  # the last document gets no separator
     drop_last: bool
     has_labels: bool
+    has_lengths: bool
+    streams = True
 
     @property
     def is_view(self) -> bool:
         return self.frame == self.stored and not self.wrap.size
 
-    def _stream(self, chunks: Iterable[Chunk], counts: Counter[str]) -> Iterator[Array]:
-        for chunk in chunks:
-            framed = chunk if self.frame == self.stored else chunk.unframed(self.stored).framed(self.frame)
-            counts["added"] += len(framed.rows.values) - len(chunk.rows.values)
-            yield framed.rows.values
+    @property
+    def columns(self) -> dict[str, str | None]:
+        labels, lengths = (
+            {"labels": None} if self.has_labels else {},
+            {"seq_lengths": "int32"} if self.has_lengths else {},
+        )
+        return {"input_ids": None, **labels, **lengths}
 
     def _cut(self, stream: Iterable[Array], counts: Counter[str]) -> Iterator[Ragged]:
         width = self.width
@@ -115,11 +91,10 @@ class Blocks:
         elif filled:
             yield Ragged.single(np.concatenate(held))
 
-    def rows(self, chunks: Iterable[Chunk], counts: Counter[str]) -> Iterator[Ragged]:
-        stream = self._stream(chunks, counts)
-        if self.only_between:
-            stream = _without_last(stream)
-            counts["added"] -= 1
-        for blocks in self._cut(stream, counts):
+    def rows(self, documents: Documents, counts: Counter[str]) -> Iterator[Rows]:
+        chunks, boundaries = reframed(documents.chunks(), self.stored, self.frame, counts), _Boundaries()
+        stream = (chunk.rows.values for chunk in (boundaries.note(chunks) if self.has_lengths else chunks))
+        for blocks in self._cut(without_last(stream, counts) if self.only_between else stream, counts):
             counts["added"] += len(blocks) * self.wrap.size
-            yield blocks.wrap(*self.wrap)
+            lengths = {"seq_lengths": boundaries.lengths(blocks, self.wrap)} if self.has_lengths else {}
+            yield {"input_ids": blocks.wrap(*self.wrap), **lengths}

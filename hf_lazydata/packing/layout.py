@@ -1,13 +1,30 @@
-"""What every way of making rows offers."""
+"""What every way of making rows offers, and what it is given."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Protocol
 
-from hf_lazydata.chunks import Chunk
-from hf_lazydata.ragged import Ragged
+from hf_lazydata.chunks import Chunk, Frame
+from hf_lazydata.errors import OptionError
+from hf_lazydata.options import whole_number
+from hf_lazydata.ragged import Array, Ragged
+from hf_lazydata.stores.records import Records
 
 MAX_BLOCK_SIZE = 2**30
+IGNORED = -100  # the label that losses pass over
+
+Rows = dict[str, Ragged]
+
+
+class Documents(Protocol):
+    """Stored documents. A stream has only `chunks`."""
+
+    def chunks(self) -> Iterable[Chunk]: ...
+
+    def places(self) -> tuple[Array, Array]:
+        """Where each document starts among the values of `field`, and its length."""
+
+    def field(self, name: str) -> Records: ...
 
 
 class Layout(Protocol):
@@ -18,7 +35,43 @@ class Layout(Protocol):
         """Whether the rows are slices of the stored ids, so that nothing has to be written."""
 
     @property
-    def has_labels(self) -> bool: ...
+    def streams(self) -> bool:
+        """Whether `chunks` is all that it needs."""
 
-    def rows(self, chunks: Iterable[Chunk], counts: Counter[str]) -> Iterator[Ragged]:
-        """The rows of stored documents. `counts` gets the tokens dropped, by reason, and those "added" or removed."""
+    @property
+    def columns(self) -> dict[str, str | None]:
+        """The type of each column's values. None marks the ids themselves, which `rows` gives only as `input_ids`."""
+
+    def rows(self, documents: Documents, counts: Counter[str]) -> Iterator[Rows]:
+        """`counts` gets the tokens dropped by reason, special ones "added" or removed, and those "repeated".
+
+        Documents that are dropped whole are counted under "documents <reason>" too.
+        """
+
+
+def room_for_text(block_size: int | None, wrap: Frame) -> int:
+    if (room := whole_number("block_size", block_size, most=MAX_BLOCK_SIZE) - wrap.size) < 1:
+        raise OptionError(
+            f"block_size={block_size} leaves no room for text beside the {wrap.size} special tokens of each row. "
+            f"Use at least {wrap.size + 1}."
+        )
+    return room
+
+
+def reframed(chunks: Iterable[Chunk], stored: Frame, frame: Frame, counts: Counter[str]) -> Iterator[Chunk]:
+    for chunk in chunks:
+        framed = chunk if frame == stored else chunk.unframed(stored).framed(frame)
+        counts["added"] += len(framed.rows.values) - len(chunk.rows.values)
+        yield framed
+
+
+def without_last(stream: Iterable[Array], counts: Counter[str]) -> Iterator[Array]:
+    """Separators stand between documents, so the last document's goes."""
+    held = None
+    for ids in filter(len, stream):
+        if held is not None:
+            yield held
+        held = ids
+    if held is not None:
+        counts["added"] -= 1
+        yield held[:-1]

@@ -1,32 +1,14 @@
 """Lines: one row for each document, truncated and wrapped as the tokenizer would."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from hf_lazydata.chunks import Chunk, Specials
-from hf_lazydata.options import whole_number
-from hf_lazydata.packing.blocks import room_for_text
-from hf_lazydata.packing.layout import MAX_BLOCK_SIZE
+from hf_lazydata.chunks import Specials
+from hf_lazydata.packing.layout import Documents, Rows
 from hf_lazydata.ragged import Ragged
-
-
-@dataclass(frozen=True, kw_only=True)
-class LineOptions:
-    """
-    Attributes:
-        block_size: The most tokens in a row, special ones included.
-    """
-
-    block_size: int | None = None
-
-    def __post_init__(self) -> None:
-        whole_number("block_size", self.block_size, most=MAX_BLOCK_SIZE)
-
-    def layout(self, specials: Specials) -> "Lines":
-        return Lines(room_for_text(self.block_size, specials.own), specials)
 
 
 @dataclass(frozen=True)
@@ -34,7 +16,11 @@ class Lines:
     width: int  # of a row before it is wrapped
     specials: Specials
     is_view = False
-    has_labels = False
+    streams = True
+
+    @property
+    def columns(self) -> dict[str, str | None]:
+        return {"input_ids": None}
 
     def _truncated(self, rows: Ragged, counts: Counter[str]) -> Ragged:
         if rows.lengths.max() <= self.width:
@@ -43,9 +29,9 @@ class Lines:
         counts["truncated"] += len(rows.values) - len(kept.values)
         return kept
 
-    def rows(self, chunks: Iterable[Chunk], counts: Counter[str]) -> Iterator[Ragged]:
+    def rows(self, documents: Documents, counts: Counter[str]) -> Iterator[Rows]:
         kept = Ragged.from_lists([])
-        for chunk in chunks:
+        for chunk in documents.chunks():
             text = chunk.unframed(self.specials.stored).rows
             counts["added"] -= len(chunk.rows.values) - len(text.values)
             if not chunk.first:
@@ -54,4 +40,4 @@ class Lines:
             if chunk.last:
                 rows = self.specials.wrapped(kept)
                 counts["added"] += len(rows.values) - len(kept.values)
-                yield rows
+                yield {"input_ids": rows}

@@ -15,14 +15,13 @@ from hf_lazydata.engines.tokenizer import load_tokenizer
 from hf_lazydata.errors import FormatVersionError, LazyDataError, OptionError, StorageError, shown
 from hf_lazydata.hashing import Hash, key_of
 from hf_lazydata.hf.settings import cache_for
-from hf_lazydata.hf.views import mapped_dataset
+from hf_lazydata.hf.views import as_batch, mapped_dataset
 from hf_lazydata.loading.batches import LoaderOptions
 from hf_lazydata.options import names, pick, refuse_unknown
 from hf_lazydata.packing.buckets import batch_sizes
 from hf_lazydata.parallel.coding import Markers
 from hf_lazydata.parallel.loader import PairLoader
 from hf_lazydata.parallel.options import PairOptions, VocabularyOptions, column_name
-from hf_lazydata.parallel.pairs import to_batch
 from hf_lazydata.parallel.preparing import Preparation, vocabulary_file
 from hf_lazydata.parallel.statistics import Statistics
 from hf_lazydata.parallel.vocabulary import Vocab
@@ -211,7 +210,7 @@ class ParallelCorpus:
         reader = preparation.reader()
         provisional = list(reader.provisional(lambda _: None))
         reader.coder.finish()
-        columns = _records(to_batch(reader.final(each)) for each in provisional)
+        columns = _records(as_batch(reader.final(each)) for each in provisional)
         loader = self._loader(columns, batch_size, batch_type, {"shuffle": False, **options})
         loader.dropped = dict(reader.dropped)
         return loader

@@ -8,9 +8,10 @@ import numpy as np
 from hf_lazydata.hashing import key_of
 from hf_lazydata.loading.batches import Batches, LoaderOptions
 from hf_lazydata.loading.buckets import BucketBatches
-from hf_lazydata.loading.padding import IGNORED, presence
+from hf_lazydata.loading.padding import presence
 from hf_lazydata.loading.schedule import Step
 from hf_lazydata.packing.buckets import Bucket, bucket_of
+from hf_lazydata.packing.layout import IGNORED
 from hf_lazydata.parallel.coding import Markers
 from hf_lazydata.parallel.options import SIDES
 from hf_lazydata.ragged import Array

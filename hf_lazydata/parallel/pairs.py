@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import numpy as np
-import pyarrow as pa
 
 from hf_lazydata.errors import InputError, shown
 from hf_lazydata.parallel.coding import Coder
@@ -61,7 +60,3 @@ class PairReader:
 
     def final(self, columns: dict[str, Ragged]) -> dict[str, Ragged]:
         return {name: self.coder.final(name, rows) for name, rows in columns.items()}
-
-
-def to_batch(columns: dict[str, Ragged]) -> pa.RecordBatch:
-    return pa.record_batch({name: rows.to_arrow() for name, rows in columns.items()})

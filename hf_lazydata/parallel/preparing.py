@@ -14,10 +14,11 @@ import pyarrow as pa
 from hf_lazydata.engines.tokenizer import Snapshot, snapshot
 from hf_lazydata.errors import ChangedInputError, OptionError, shown
 from hf_lazydata.hashing import Hash, digest_of, key_of
+from hf_lazydata.hf.views import as_batch
 from hf_lazydata.packing.buckets import define_buckets
 from hf_lazydata.parallel.coding import Coder, TokenizerCoder, WordCoder
 from hf_lazydata.parallel.options import SIDES, PairOptions, VocabularyOptions, of_side
-from hf_lazydata.parallel.pairs import PairReader, to_batch
+from hf_lazydata.parallel.pairs import PairReader
 from hf_lazydata.parallel.statistics import Lengths
 from hf_lazydata.parallel.vocabulary import VocabularyPlan, to_json
 from hf_lazydata.ragged import Ragged
@@ -42,7 +43,7 @@ def _spilled(batches: Iterator[dict[str, Ragged]], folder: Path, seen: Callable[
     stream = None
     for columns in batches:
         seen(columns)
-        batch = to_batch(columns)
+        batch = as_batch(columns)
         stream = stream or pa.ipc.new_stream(file, batch.schema)
         stream.write_batch(batch)
     file.seek(0)
@@ -128,7 +129,7 @@ class Preparation:
             columns = reader.final({name: Ragged.from_arrow(batch[name]) for name in self.files})
             for side in SIDES:
                 unknown[side] += int(np.count_nonzero(columns[side].values == coder.markers.unk))
-            held.append(to_batch(columns))
+            held.append(as_batch(columns))
             if (size := size + sum(len(rows.values) for rows in columns.values())) >= STORED_TOKENS:
                 writer.write(pa.concat_batches(held))
                 held, size = [], 0

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from hf_lazydata.errors import LazyDataError, shown
 from hf_lazydata.sources import streams
 from hf_lazydata.sources.batches import Texts
-from hf_lazydata.sources.columns import as_texts, text_field
+from hf_lazydata.sources.columns import documents_in, fields_to_read
 from hf_lazydata.sources.source import BadRecord, Source, cut_off
 
 END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
@@ -58,15 +58,16 @@ def _progress(source: Source, done: float, reported: int) -> int:
 def read_parquet(source: Source) -> Iterator[Texts]:
     with _opened(source, "Parquet") as file:
         parquet = pq.ParquetFile(file, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True)
-        name = text_field(source, parquet.schema_arrow)
-        column = [parquet.schema.column(index).path for index in range(len(parquet.schema))].index(name)
+        names = fields_to_read(source, parquet.schema_arrow)
+        paths = [parquet.schema.column(index).path for index in range(len(parquet.schema))]
+        leaves = [index for index, path in enumerate(paths) if path in names or path.partition(".")[0] in names]
         row = reported = 0
         for index in range(parquet.num_row_groups):
             group = parquet.metadata.row_group(index)
-            row_bytes = group.column(column).total_uncompressed_size / max(group.num_rows, 1)
+            row_bytes = sum(group.column(leaf).total_uncompressed_size for leaf in leaves) / max(group.num_rows, 1)
             rows = max(1, min(MAX_PARQUET_ROWS, int(streams.BLOCK_BYTES * 0.75 / max(row_bytes, 1))))
-            for batch in parquet.iter_batches(rows, [index], [name], use_threads=False):
-                yield as_texts(source, batch.column(0), row + 1)
+            for batch in parquet.iter_batches(rows, [index], names, use_threads=False):
+                yield from documents_in(source, batch, row + 1)
                 row += len(batch)
                 reported = _progress(source, row / parquet.metadata.num_rows, reported)
 
@@ -76,7 +77,7 @@ def read_arrow(source: Source) -> Iterator[Texts]:
         is_stream = _peek(file, 0, 6) != b"ARROW1"
         open_reader = pa.ipc.open_stream if is_stream else pa.ipc.open_file
         schema = open_reader(file).schema
-        only = pa.ipc.IpcReadOptions(included_fields=[schema.names.index(text_field(source, schema))])
+        only = pa.ipc.IpcReadOptions(included_fields=[*map(schema.names.index, fields_to_read(source, schema))])
         # A stream that is cut between two batches reads without an error.
         whole = not is_stream or _peek(file, file.size() - 8, 8) == END_OF_STREAM
         reader = open_reader(file, options=only)
@@ -85,7 +86,7 @@ def read_arrow(source: Source) -> Iterator[Texts]:
             for index, batch in enumerate(
                 reader if is_stream else map(reader.get_batch, range(reader.num_record_batches))
             ):
-                yield as_texts(source, batch.column(0), row + 1)
+                yield from documents_in(source, batch, row + 1)
                 row += len(batch)
                 done = file.tell() / file.size() if is_stream else (index + 1) / reader.num_record_batches
                 reported = _progress(source, done, reported)

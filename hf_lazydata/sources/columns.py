@@ -1,5 +1,8 @@
 """A text column of Arrow data as documents."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import pyarrow as pa
 
 from hf_lazydata.sources.source import BadRecord, Source, find_column, no_column
@@ -19,6 +22,19 @@ def text_field(source: Source, schema: pa.Schema) -> str:
     except BadRecord as problem:
         raise source.error(None, problem) from None
     return str(name)
+
+
+def fields_to_read(source: Source, schema: pa.Schema) -> list[str]:
+    if not (wanted := source.options.fields):
+        return [text_field(source, schema)]
+    # Without any of them all are read, so that the error can list them.
+    return [name for name in schema.names if name.strip().casefold() in wanted] or list(schema.names)
+
+
+def documents_in(source: Source, batch: pa.RecordBatch, first_row: int) -> Iterator[Any]:
+    if source.options.fields:
+        return source.records(enumerate(batch.to_pylist(), first_row))
+    return iter([as_texts(source, batch.column(0), first_row)])
 
 
 def as_texts(source: Source, column: pa.Array, first_row: int) -> pa.Array:

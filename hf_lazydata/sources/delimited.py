@@ -9,7 +9,8 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import dropwhile, islice
+from itertools import dropwhile, islice, zip_longest
+from typing import Any
 
 from hf_lazydata.sources.batches import Texts
 from hf_lazydata.sources.source import BadRecord, Source, cut_off, find_column, looks_misread, no_column
@@ -80,12 +81,13 @@ def _candidates(wanted: str, lines: list[str]) -> Iterator[_Header]:
 
 
 def _find_header(source: Source, lines: list[str]) -> _Header:
-    wanted = source.options.text_column
+    names = source.options.fields or (source.options.text_column,)
+    wanted = next((name for name in names if any(_candidates(name, lines))), names[0])
     candidates = _candidates(wanted, lines)
     if (header := next(candidates, None)) is None:
         first = next(line for line in lines if line.strip())
-        names = max((_cells([first], each) for each in DELIMITERS), key=len)
-        raise source.invalid_text() if looks_misread(first) else no_column(wanted, names)
+        cells = max((_cells([first], each) for each in DELIMITERS), key=len)
+        raise source.invalid_text() if looks_misread(first) else no_column(wanted, cells)
     if _named(header.cells) == 1 < len(header.cells):  # a title that reads like the column
         header = next((each for each in candidates if _named(each.cells) > 1), header)
     # What stands above is a title only if it is narrower, or as wide and set apart. Else it may be the real header.
@@ -132,13 +134,19 @@ class _Lines:
         self.number += after
 
 
-def _rows(source: Source, lines: _Lines, header: _Header) -> Iterator[tuple[int, str]]:
+def _rows(source: Source, lines: _Lines, header: _Header) -> Iterator[tuple[int, Any]]:
     while True:
         try:
             for cells in csv.reader(lines, delimiter=header.delimiter, skipinitialspace=header.spaced, strict=True):
                 try:
                     if cells:
-                        yield lines.number, _text(cells, header)
+                        text = _text(cells, header)
+                        record = (
+                            dict(zip_longest(header.cells, cells[: len(header.cells)]))
+                            if source.options.fields
+                            else None
+                        )
+                        yield lines.number, text if record is None else record
                 except BadRecord as problem:
                     source.bad(lines.number, problem)
                 lines.next_row(len(lines.row))

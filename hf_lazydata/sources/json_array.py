@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from hf_lazydata.sources import streams
 from hf_lazydata.sources.batches import Texts
-from hf_lazydata.sources.json_records import broken, text_of
+from hf_lazydata.sources.json_records import broken, document_of
 from hf_lazydata.sources.source import BadRecord, Source, cut_off
 
 SPACE = re.compile(r"[ \t\r\n]*")
@@ -87,7 +87,10 @@ class _Items:
 
 
 def _records(source: Source, blocks: Iterator[bytes]) -> Iterator[tuple[int, str | None]]:
-    items, column = _Items(source, blocks), source.options.text_column
+    items, column = (
+        _Items(source, blocks),
+        source.options.fields[0] if source.options.fields else source.options.text_column,
+    )
     items.take()
     after, number = items.take() if items.peek() == "]" else ",", 0
     while after == ",":
@@ -95,7 +98,10 @@ def _records(source: Source, blocks: Iterator[bytes]) -> Iterator[tuple[int, str
         line, number = items.line, number + 1
         try:
             value = items.item()
-            yield line, value if isinstance(value, str) else text_of(value, column)
+            yield (
+                line,
+                value if isinstance(value, str) and not source.options.fields else document_of(value, source.options),
+            )
         except BadRecord as problem:
             source.bad(line, BadRecord(f"in item {number}, {problem.cause}", problem.remedy, problem.kind))
         except EOFError:

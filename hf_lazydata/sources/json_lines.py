@@ -13,7 +13,7 @@ import pyarrow.json
 
 from hf_lazydata.sources import streams
 from hf_lazydata.sources.batches import Texts
-from hf_lazydata.sources.json_records import broken, long_text, text_of
+from hf_lazydata.sources.json_records import broken, document_of, long_text
 from hf_lazydata.sources.source import BadRecord, Source, cut_off, looks_misread
 from hf_lazydata.utf8 import count_lines
 
@@ -52,7 +52,7 @@ def _parse_lines(source: Source, block: memoryview, first_line: int) -> Iterator
                     record = json.loads(text)
                 except (ValueError, RecursionError) as error:
                     raise source.invalid_text() if looks_misread(text) else broken(error) from None
-            yield number, text_of(record, source.options.text_column)
+            yield number, document_of(record, source.options)
         except BadRecord as problem:
             if number == 1 and line.lstrip().startswith(b"["):
                 problem.remedy = "If the file is one JSON array, name it .json. Else fix the record"
@@ -62,7 +62,7 @@ def _parse_lines(source: Source, block: memoryview, first_line: int) -> Iterator
 
 
 def _read_one(source: Source, record: bytearray, line: int) -> Iterator[Texts]:
-    is_long = len(record) > streams.BLOCK_BYTES
+    is_long = len(record) > streams.BLOCK_BYTES and not source.options.fields
     fragments = long_text(memoryview(record), source.options.text_column) if is_long else None
     yield from fragments or source.records(_parse_lines(source, memoryview(record), line))
 
@@ -82,7 +82,7 @@ def read(source: Source, blocks: Iterator[bytes]) -> Iterator[Texts]:
             if stop > start:
                 block = view[start:stop]
                 lines = count_lines(block)
-                texts = _parse_block(block, lines, source.options.text_column)
+                texts = None if source.options.fields else _parse_block(block, lines, source.options.text_column)
                 yield from source.records(_parse_lines(source, block, line)) if texts is None else [texts]
                 line += lines
             pending += view[stop:]

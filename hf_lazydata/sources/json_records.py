@@ -3,11 +3,13 @@
 import json
 import re
 from collections.abc import Iterator
+from typing import Any
 
 import msgspec
 
 from hf_lazydata.sources import streams
 from hf_lazydata.sources.batches import Fragment
+from hf_lazydata.sources.options import ReadOptions
 from hf_lazydata.sources.source import BadRecord, find_column, no_column
 
 KINDS = {dict: "an object", list: "a list", str: "a string", bool: "true or false", type(None): "null"}
@@ -17,10 +19,14 @@ KINDS = {dict: "an object", list: "a list", str: "a string", bool: "true or fals
 STRING_CUT = re.compile(rb"(?<!\\)(?:\\(?!u[dD][c-fC-F])|[^\\u0-9a-fA-F\x80-\xbf])")
 
 
-def text_of(record: object, column: str) -> str | None:
+def document_of(record: object, options: ReadOptions) -> Any:
+    """Its text, or the whole record where the options ask for that."""
+    column = options.fields[0] if options.fields else options.text_column
     if not isinstance(record, dict):
         kind = KINDS.get(type(record), "a number")
         raise BadRecord(f"the record is {kind}, not an object", f"Write each record as {json.dumps({column: '...'})}")
+    if options.fields:
+        return record
     if column not in record:
         keys = list(record)
         if (index := find_column(column, keys)) is None:

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from itertools import islice
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -12,6 +13,7 @@ from hf_lazydata.sources.identity import Extent
 from hf_lazydata.sources.options import ReadOptions
 
 MAX_RECORD_BYTES = 2_000_000_000
+RECORDS_AT_ONCE = 256
 MAX_LOCATED = 10_000
 
 
@@ -59,10 +61,20 @@ def find_column(wanted: str, columns: Sequence[str]) -> int | None:
     return found[0] if found else None
 
 
+def listed(columns: Sequence[str]) -> str:
+    return ", ".join(repr(name[:60]) for name in columns[:30]) or "none"
+
+
 def no_column(wanted: str, columns: Sequence[str]) -> BadRecord:
-    listed = ", ".join(repr(name[:60]) for name in columns[:30]) or "none"
-    cause = f"there is no column {wanted!r} (columns: {listed})"
+    cause = f"there is no column {wanted!r} (columns: {listed(columns)})"
     return BadRecord(cause, "Name the right one with text_column=", MissingColumnError)
+
+
+class Numbered(NamedTuple):
+    """Whole records with their lines, for options that name `fields`."""
+
+    source: "Source"
+    records: list[tuple[int, dict[str, Any]]]
 
 
 @dataclass
@@ -128,8 +140,11 @@ class Source:
                     self.bad(line_of(row, data[: error.start]), self.invalid_text())
             return pa.array(valid, pa.large_string())
 
-    def records(self, numbered: Iterator[tuple[int, str | None]]) -> Iterator[list[bytes | None]]:
+    def records(self, numbered: Iterator[tuple[int, Any]]) -> Iterator[Any]:
         """The valid texts of a reader that yields (line, text) one record at a time."""
+        if self.options.fields:
+            yield from (Numbered(self, each) for each in iter(lambda: list(islice(numbered, RECORDS_AT_ONCE)), []))
+            return
         texts: list[bytes | None] = []
         size = 0
         for line, text in numbered:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from hf_lazydata.ragged import Array, offsets_of
 from hf_lazydata.sources import streams
 from hf_lazydata.sources.batches import Fragment, Texts
-from hf_lazydata.sources.source import Source, cut_off
+from hf_lazydata.sources.source import BadRecord, Source, cut_off
 from hf_lazydata.utf8 import character_start, count_lines, one_row
 
 
@@ -54,6 +54,8 @@ class _LongDocument:
 
 
 def read(source: Source, *, any_line_end: bool = True) -> Iterator[Texts]:
+    if source.options.fields:
+        raise source.error(None, BadRecord("plain text has no fields", "Use JSON, CSV, Parquet or Arrow files"))
     separator = (source.options.boundary or "").encode()
     long = _LongDocument(source, source.extent.context) if source.extent.context else None
     tail, line = b"", source.extent.first_line  # the unfinished document, and the line where `tail` starts

@@ -95,6 +95,21 @@ class Records:
         parts = list(self._stretches(start, stop))
         return parts[0] if len(parts) == 1 else read_only(np.concatenate([np.empty(0, self.dtype), *parts]))
 
+    def gather(self, starts: Array, lengths: Array) -> Ragged:
+        """A copy of stretches of the values, each as a row."""
+        positions, views = np.array(self._positions), self._views
+        arrays = np.minimum(positions.searchsorted(starts, "right"), len(views)) - 1
+        begins = starts - positions[arrays]
+        places = zip(arrays.tolist(), begins.tolist(), (begins + lengths).tolist(), strict=True)
+        rows = [views[array][begin:end] for array, begin, end in places]
+        for row in np.flatnonzero(starts + lengths > positions[arrays + 1]).tolist():
+            rows[row] = self.read(starts[row], starts[row] + lengths[row]).data
+        return Ragged(np.frombuffer(b"".join(rows), self.dtype), offsets_of(lengths))
+
+    @cached_property
+    def _views(self) -> list[memoryview]:
+        return [values.data for values in self._values]
+
     def lengths(self) -> Iterator[Array]:
         """Of all records, in batches."""
         for (_, offsets, _), first in zip(self._heads, self._firsts, strict=False):

@@ -25,7 +25,7 @@ class Report:
     """The accounts of a store or of a dataset made from one. They balance:
 
         documents_read == documents_kept + sum(documents_dropped.values())
-        tokens_read + special_tokens_added == tokens_kept + sum(tokens_dropped.values())
+        tokens_read + special_tokens_added + tokens_repeated == tokens_kept + sum(tokens_dropped.values())
 
     >>> print(lazy.tokenize("corpus.jsonl", "openai-community/gpt2").report)
     """
@@ -40,6 +40,8 @@ class Report:
     documents_dropped: dict[str, int] = field(default_factory=dict)
     tokens_read: int
     special_tokens_added: int
+    tokens_repeated: int = 0  # by overlapping windows
+    literal_eos: int = 0  # EOS tokens in the text itself, which are no boundaries
     tokens_kept: int
     tokens_dropped: dict[str, int] = field(default_factory=dict)
     skipped: list[SkippedRecord] = field(default_factory=list)
@@ -51,6 +53,7 @@ class Report:
         engine = self.engine + (f", because {shown(self.why_slow)}" if self.why_slow else "")
         if self.redone_by_reference:
             engine += f" ({self.redone_by_reference:,} texts by the reference)"
+        repeated = f" + {self.tokens_repeated:,} repeated" if self.tokens_repeated else ""
         lines = [
             ("tokenizer", shown(self.tokenizer)),
             ("engine", engine),
@@ -62,9 +65,10 @@ class Report:
             ),
             (
                 "tokens",
-                f"{self.tokens_read:,} read + {self.special_tokens_added:,} special = "
+                f"{self.tokens_read:,} read + {self.special_tokens_added:,} special{repeated} = "
                 f"{self.tokens_kept:,} kept + {_reasons(self.tokens_dropped)}",
             ),
+            *([("EOS", f"{self.literal_eos:,} inside documents")] if self.literal_eos else []),
             *([("rows", f"{self.rows:,}")] if self.rows is not None else []),
             *(("skipped", str(record)) for record in self.skipped[:10]),
             *([("skipped", f"and {len(self.skipped) - 10:,} more")] if len(self.skipped) > 10 else []),

@@ -34,6 +34,8 @@ def open_shards(path: Path) -> CachedStore | Folder:
 
 
 def fields_of(shards: CachedStore | Folder) -> dict[str, pa.DataType]:
+    if not shards.shards:
+        raise OptionError(f"{shown(shards.path)} is only a view of data that lies elsewhere. Open that instead.")
     schema = read_shard(shards.shards[0]).schema
     return {field.name: field.type for field in schema if _is_text(field.type) or _is_array(field.type)}
 
@@ -65,4 +67,5 @@ class Shards:
             key_of(self.shards.fingerprint, self.field),
             _is_text(kind),
             msgspec.convert(specials, Specials) if specials else AS_THEY_ARE,
+            self.shards.manifest.kind == "chats",
         )

@@ -25,6 +25,7 @@ class Contents:
     fingerprint: str  # changes whenever the records may have
     is_text: bool = False
     specials: Specials = AS_THEY_ARE
+    holds_chats: bool = False
 
 
 class Origin(Protocol):
@@ -150,6 +151,13 @@ class Store:
     def chunks(self) -> Iterator[Chunk]:
         """Everything in order, as views."""
         return self.contents.records.chunks(self.rows)
+
+    def sibling(self, field: str) -> Records:
+        """Another field of the same records, where the origin has fields."""
+        origin: Any = self.origin
+        while isinstance(origin, InMemory):
+            origin = origin.origin
+        return Store(replace(origin, field=field)).contents.records
 
     @property
     def specials(self) -> Specials:

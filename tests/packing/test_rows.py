@@ -7,19 +7,12 @@ from datasets import load_dataset
 
 import hf_lazydata as lazy
 from tests.support import oracle
+from tests.support.reports import balances
 from tests.support.texts import DATA, documents, write, write_jsonl
 from tests.support.tokenizers import BERT, ENGINES, ROBERTA, load
 
 TEXTS = [*documents(0, 60), "", " \n", "\u200b", "ends with </s>", *documents(1, 2, words=2000), "last"]
 CASES = json.loads((DATA / "text_dataset/expected.json").read_text())["cases"]
-
-
-def balances(dataset):
-    report = lazy.inspect(dataset)
-    assert report.documents_read == report.documents_kept + sum(report.documents_dropped.values())
-    assert report.tokens_read + report.special_tokens_added == report.tokens_kept + sum(report.tokens_dropped.values())
-    assert (report.rows, report.tokens_kept) == (len(dataset), sum(map(len, oracle.rows(dataset))))
-    return report
 
 
 @pytest.mark.filterwarnings("ignore:This sequence already has")

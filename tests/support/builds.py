@@ -10,7 +10,7 @@ from transformers import AutoTokenizer
 
 import hf_lazydata as lazy
 import hf_lazydata.engines.bpe
-from hf_lazydata.tokenizing import _Tokenize
+from hf_lazydata.tokenizing import Tokenize
 
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload([__name__, "transformers.tokenization_utils_tokenizers"])
@@ -21,7 +21,7 @@ def _main(folder, name, prepare, options):
     signal.signal(signal.SIGINT, signal.default_int_handler)
     multiprocessing.set_start_method("fork", force=True)
     os.dup2(os.open(folder / f"{name}.err", os.O_WRONLY | os.O_CREAT), 2)
-    log, task = os.open(folder / "log", os.O_WRONLY | os.O_CREAT | os.O_APPEND), _Tokenize.__call__
+    log, task = os.open(folder / "log", os.O_WRONLY | os.O_CREAT | os.O_APPEND), Tokenize.__call__
     result = (folder / f"{name}.json").open("w")
 
     def logged(self, piece, *arguments):
@@ -32,7 +32,7 @@ def _main(folder, name, prepare, options):
         store = lazy.tokenize(folder / "corpus.jsonl", tokenizer, cache_dir=folder / "cache", **options)
         return {"rows": lazy.blocks(store, 64)["input_ids"][:], "jobs": store.report.jobs, "ran": store.report.jobs_run}
 
-    _Tokenize.__call__ = logged
+    Tokenize.__call__ = logged
     tokenizer = AutoTokenizer.from_pretrained(folder / "tokenizer")
     try:
         if prepare:

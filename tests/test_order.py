@@ -3,8 +3,8 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from hf_lazydata.loading.order import Permutation
 from hf_lazydata.loading.schedule import EvenBatches, Place
+from hf_lazydata.order import Permutation
 
 
 @pytest.mark.parametrize("size", [1, 2, 17, 4096, 4097, 65_537, 300_000])

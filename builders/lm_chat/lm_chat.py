@@ -1,0 +1,16 @@
+from typing import Any
+
+import hf_lazydata as lazy
+
+
+class LmChat(lazy.ViewBuilder):
+    """Chats as their template renders them, with labels on the replies alone."""
+
+    OPTIONS = (lazy.TokenizerOptions, lazy.RecordOptions, lazy.ChatOptions, lazy.SelectionOptions)
+
+    def _make_split(self, split: str, files: list[str], **run: Any) -> Any:
+        if run.pop("streaming"):
+            raise lazy.OptionError("lm_chat does not stream. Leave streaming= out.")
+        store = lazy.tokenize_chats(files, self.loaded_tokenizer, **self.options(lazy.RecordOptions), **run)
+        rows = self.options(lazy.ChatOptions) | self.selection(split)
+        return lazy.chats(store, **rows, download_mode=run.get("download_mode"))

@@ -1,0 +1,51 @@
+"""`Collator`: the loader's padding and boundaries, for `Trainer` and torch's `DataLoader`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hf_lazydata.errors import OptionError
+from hf_lazydata.loading.batches import to_torch
+from hf_lazydata.loading.padding import Padding
+from hf_lazydata.loading.rows import Columns
+from hf_lazydata.ragged import Ragged, offsets_of
+
+
+def _ragged(rows: Sequence[Any]) -> Ragged:
+    return Ragged(np.concatenate([np.asarray(row, np.int64) for row in rows]), offsets_of([len(row) for row in rows]))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Collator:
+    """Rows with `seq_lengths` to tensors in which no document sees or predicts another.
+
+    >>> arguments = TrainingArguments("out", remove_unused_columns=False)
+    >>> Trainer(model, arguments, train_dataset=packed, data_collator=lazy.Collator())
+
+    Attributes:
+        pad_id: Pads shorter rows.
+        flatten: Join all rows into one, so that there is no padding.
+        packed: Pass False for rows of one document each, which have no `seq_lengths`.
+    """
+
+    pad_id: int = 0
+    flatten: bool = False
+    packed: bool = True
+
+    def __call__(self, rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        if self.packed and "seq_lengths" not in rows[0]:
+            raise OptionError(
+                "These rows have no seq_lengths. Trainer removes that column unless TrainingArguments has "
+                "remove_unused_columns=False. For rows of one document each, use Collator(packed=False)."
+            )
+        names = [name for name in ("input_ids", "labels", "seq_lengths") if name in rows[0]]
+        lists = {name: _ragged([row[name] for row in rows]) for name in names}
+        if self.flatten:
+            lists.setdefault("seq_lengths", Ragged.single(lists["input_ids"].lengths))
+            lists = {name: Ragged.single(each.values) for name, each in lists.items()}
+        columns: Columns = dict(lists)
+        batch = Padding("input_ids", self.pad_id, add_mask=True, add_labels="labels" not in lists)(columns)
+        convert = to_torch()
+        return {name: convert(value) for name, value in batch.items()}

@@ -1,0 +1,90 @@
+"""Tiny models on packed rows."""
+
+import numpy as np
+import pytest
+import torch
+import transformers
+import trl
+from datasets import Dataset, load_dataset
+
+import hf_lazydata as lazy
+from tests.chats.test_chats import template, with_template
+from tests.support.chats import chats, write_chats
+from tests.support.texts import documents, write_jsonl
+from tests.support.tokenizers import BERT, load
+
+TEXTS = documents(0, 120, words=12)
+SETTINGS = {"max_steps": 24, "learning_rate": 1e-2, "logging_steps": 6, "report_to": [], "save_strategy": "no"}
+SETTINGS |= {"use_cpu": True, "per_device_train_batch_size": 4}
+SIZES = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+
+
+def llama(tokenizer):
+    torch.manual_seed(0)
+    return transformers.LlamaForCausalLM(
+        transformers.LlamaConfig(vocab_size=len(tokenizer), initializer_range=0.3, **SIZES)
+    )
+
+
+def test_boundaries_in_a_batch():
+    rows = Dataset.from_dict({"input_ids": [[1, 2, 3, 4], [5, 6]], "seq_lengths": [[3, 1], [2]]})
+    for batch in (next(iter(lazy.Loader(rows, 2, shuffle=False))), lazy.Collator()(rows.to_list())):
+        assert batch["position_ids"].tolist() == [[0, 1, 2, 0], [0, 1, 0, 1]]
+        assert batch["labels"].tolist() == [[-100, 2, 3, -100], [-100, 6, -100, -100]]
+        assert (batch["cu_seq_lens_q"].tolist(), batch["max_length_q"]) == ([0, 3, 4, 6, 8], 3)
+    assert lazy.Collator(flatten=True)(rows.to_list())["position_ids"].tolist() == [[0, 1, 2, 0, 0, 1]]
+    with pytest.raises(ValueError, match="remove_unused_columns=False"):
+        lazy.Collator()([{"input_ids": [1]}])
+
+
+def token_losses(model, batch):
+    with torch.no_grad():
+        logits, labels = model(**batch).logits[:, :-1], batch["labels"][:, 1:]
+    return torch.nn.functional.cross_entropy(logits[labels != -100], labels[labels != -100], reduction="none").tolist()
+
+
+@pytest.mark.parametrize("way", ["loader", "collator"])
+def test_packed_rows_give_the_losses_of_the_documents_alone(tmp_path, tiny, way):
+    store, model = lazy.tokenize(write_jsonl(tmp_path / "a.jsonl", TEXTS[:30]), tiny), llama(tiny).eval()
+    packed = lazy.blocks(store, 128, packing="best_fit")
+    batches = (
+        lazy.Loader(packed, 3, tensors="torch") if way == "loader" else [lazy.Collator(flatten=True)(packed.to_list())]
+    )
+    alone = [dict.fromkeys(["input_ids", "labels"], torch.tensor([ids.tolist()])) for ids in store]
+    found, expected = (
+        sorted(loss for batch in each for loss in token_losses(model, batch)) for each in (batches, alone)
+    )
+    assert len(packed) < 15 and np.allclose(found, expected, atol=1e-4)
+
+
+def loss_falls(trainer):
+    trainer.train()
+    losses = [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
+    return losses[-1] < losses[0] - 0.5
+
+
+def test_trainer_on_packed_rows(tmp_path, tiny):
+    packed = lazy.blocks(lazy.tokenize(write_jsonl(tmp_path / "a.jsonl", TEXTS), tiny), 64, packing="best_fit")
+    arguments = transformers.TrainingArguments(tmp_path / "out", remove_unused_columns=False, **SETTINGS)
+    assert loss_falls(transformers.Trainer(llama(tiny), arguments, lazy.Collator(), packed))
+
+
+def test_trainer_on_a_masked_model(tmp_path):
+    bert = load(BERT)
+    blocks = lazy.blocks(lazy.tokenize(write_jsonl(tmp_path / "a.jsonl", TEXTS), bert), 32)
+    torch.manual_seed(0)
+    model = transformers.BertForMaskedLM(transformers.BertConfig(**SIZES))
+    arguments = transformers.TrainingArguments(tmp_path / "out", **SETTINGS)
+    assert loss_falls(
+        transformers.Trainer(model, arguments, transformers.DataCollatorForLanguageModeling(bert), blocks)
+    )
+
+
+@pytest.mark.parametrize("packing", [None, "best_fit"])
+def test_sft_trainer(tmp_path, packing):
+    tokenizer = with_template("qwen", template("<s>{{ m.role }}<s>", "m.content", "</s>"))
+    options = {"tokenizer": tokenizer, "block_size": 256, "packing": packing, "split": "train"}
+    dataset = load_dataset("lm_chat", data_files=write_chats(tmp_path / "a.jsonl", chats(0, 60)), **options)
+    settings = trl.SFTConfig(tmp_path / "out", bf16=False, **SETTINGS)
+    trainer = trl.SFTTrainer(llama(tokenizer), settings, train_dataset=dataset, processing_class=tokenizer)
+    assert trainer.train_dataset.to_list() == dataset.to_list() and loss_falls(trainer)
