@@ -37,6 +37,10 @@ class _Tokenized:
     def __reduce__(self) -> tuple[Any, ...]:
         return _Tokenized, (self.tokenizer, self.before)
 
+    @property
+    def tokenizer_key(self) -> str:
+        return self.tokenizer.key
+
     @cached_property
     def _engine(self) -> Engine:
         return Engine(self.tokenizer)

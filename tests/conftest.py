@@ -16,6 +16,7 @@ def cache(tmp_path, monkeypatch):
     monkeypatch.setattr(datasets.config, "EXTRACTED_DATASETS_PATH", folder / "downloads" / "extracted")
     monkeypatch.setenv("HF_DATASETS_CACHE", str(folder))
     monkeypatch.setattr(datasets.config, "HF_MODULES_CACHE", tmp_path / "modules")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True)  # TRL reports its use otherwise
     monkeypatch.setenv("HF_MODULES_CACHE", str(tmp_path / "modules"))
     return folder
 

@@ -96,10 +96,11 @@ class Batches:
 
     def __iter__(self) -> Iterator[Any]:
         """One epoch: from its start, or from where a state that was just loaded stands."""
-        self._position, self._resuming = self._position if self._resuming else 0, False
+        self._position = self._position if self._resuming else 0
         return self._run(self.epoch, self._position)
 
     def _run(self, epoch: int, position: int) -> Iterator[Any]:
+        self._resuming = False  # only once a batch is asked for: tqdm.auto makes an iterator and drops it
         steps, options = self._schedule.steps(epoch, position), self.options
         batches = prefetched(lambda group: self._finished(group, epoch), steps, options.threads, options.prefetch)
         with closing(batches):

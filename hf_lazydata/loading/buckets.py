@@ -35,7 +35,10 @@ class BucketBatches:
             return values[order[np.arange(len(values))]] if order else values
 
         members = [shuffled(rows, bucket) for bucket, rows in enumerate(self._members)]
-        numbers = shuffled(np.arange(self._firsts[-1]))[position:]
+        numbers = shuffled(np.arange(self._firsts[-1]))
+        if self._place.shuffle and len(full := np.flatnonzero(~np.isin(numbers, self._firsts[1:] - 1))):
+            numbers[[full[-1], -1]] = numbers[[-1, full[-1]]]  # a full batch comes last, for the ranks to share out
+        numbers = numbers[position:]
         buckets = self._firsts.searchsorted(numbers, "right") - 1
         for bucket, number in zip(buckets.tolist(), (numbers - self._firsts[buckets]).tolist(), strict=True):
             yield bucket, members[bucket][number * self._sizes[bucket] : (number + 1) * self._sizes[bucket]]

@@ -8,26 +8,15 @@ import numpy as np
 from hf_lazydata.errors import InputError, OptionError
 from hf_lazydata.loading.batches import Batches, LoaderOptions
 from hf_lazydata.loading.buckets import BucketBatches
+from hf_lazydata.loading.lengths import lengths_for
+from hf_lazydata.loading.mixing import within
 from hf_lazydata.loading.padding import Padding
-from hf_lazydata.loading.rows import Columns, Rows, rows_of
+from hf_lazydata.loading.rows import Columns, rows_of
 from hf_lazydata.loading.schedule import EvenBatches, Place, Schedule, Step
 from hf_lazydata.options import names, pick, refuse_unknown, whole_number
 from hf_lazydata.ragged import Array
 
 OWN_OPTIONS = ("max_tokens", "bucket_width", "drop_last", "max_len", "pad_id", "labels")
-
-
-def _lengths(rows: Rows, option: str) -> Array:
-    if rows.main is None:
-        raise OptionError(f"{option} needs a column of ids, and the columns {rows.names} have none.")
-    return rows.lengths()
-
-
-def _within(rows: Rows, max_len: int) -> Array:
-    lengths = _lengths(rows, "max_len")
-    if not len(kept := np.flatnonzero(lengths <= max_len)):
-        raise InputError(f"No row is within max_len={max_len}: the shortest has {lengths.min()}. Raise it.")
-    return kept
 
 
 def _by_length(lengths: Array, max_tokens: int, width: int, place: Place) -> Schedule:
@@ -73,11 +62,11 @@ class Loader(Batches):
     ) -> None:
         refuse_unknown(options, [*names(LoaderOptions), *OWN_OPTIONS], "Loader()")
         settings = pick(LoaderOptions, options)
-        self._rows = rows = rows_of(data)
+        rows, self.skipped = rows_of(data), 0
         self._max_len = None if max_len is None else whole_number("max_len", max_len)
-        self._kept = None if self._max_len is None else _within(rows, self._max_len)
-        count = len(rows if self._kept is None else self._kept)
-        self.skipped = len(rows) - count
+        if self._max_len is not None:
+            rows, self.skipped = within(rows, self._max_len)
+        self._rows, count = rows, len(rows)
         is_unlabelled = rows.main == "input_ids" and not {"labels", "label"} & set(rows.names)
         add_labels = is_unlabelled and (rows.is_ragged if labels is None else labels)
         add_mask = rows.is_ragged and "attention_mask" not in rows.names
@@ -88,22 +77,20 @@ class Loader(Batches):
         elif batch_size is not None or drop_last:
             raise OptionError("max_tokens decides the size of each batch. Leave batch_size and drop_last out.")
         else:
-            lengths = _lengths(rows, "max_tokens")[slice(None) if self._kept is None else self._kept]
+            lengths = lengths_for("max_tokens", rows)
             budget = whole_number("max_tokens", max_tokens), whole_number("bucket_width", bucket_width)
             schedule = _by_length(lengths, *budget, settings.place)
-        self._chose_by_length = max_len is not None or max_tokens is not None
+        self._is_bucketed = max_tokens is not None
         if not len(schedule):
             raise InputError(f"{count:,} rows do not fill one step. Lower batch_size, or pass drop_last=False.")
         super().__init__(schedule, settings)
 
     def _identity(self) -> dict[str, object]:
-        return {"data": self._rows.digest, "max_len": self._max_len}
+        return {"max_len": self._max_len, "data": self._rows.digest}
 
     def _take(self, indices: Array, epoch: int) -> Columns:
-        # A choice by length was made on the first epoch's rows, so a mixture has to keep to those.
-        return self._rows.take(
-            indices if self._kept is None else self._kept[indices], 0 if self._chose_by_length else epoch
-        )
+        # The buckets hold the first epoch's rows, so a mixture has to keep to those.
+        return self._rows.take(indices, 0 if self._is_bucketed else epoch)
 
     def _batches(self, steps: list[Step], epoch: int) -> Iterator[dict[str, Any]]:
         if not self._rows.is_even or "seq_lengths" in self._rows.names:

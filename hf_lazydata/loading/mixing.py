@@ -13,6 +13,7 @@ import numpy as np
 
 from hf_lazydata.errors import OptionError, OutOfRangeError
 from hf_lazydata.hashing import key_of
+from hf_lazydata.loading.lengths import Within
 from hf_lazydata.loading.rows import Columns, Rows, rows_of
 from hf_lazydata.options import whole_number
 from hf_lazydata.order import Permutation
@@ -32,6 +33,19 @@ class _Source:
         return places
 
 
+def _weighed(
+    data: Mapping[Any, Rows], shares: Mapping[Any, float], tokens: int | None, seed: int
+) -> dict[Any, _Source]:
+    sizes = {name: rows.num_tokens() if rows.main else 0 for name, rows in data.items()}
+    sources = {}
+    for index, (name, rows) in enumerate(data.items()):
+        if not sizes[name]:
+            raise OptionError(f"Source {name!r} has no tokens to weigh. Tokenize it first.")
+        draws = (tokens or sum(sizes.values())) * shares[name] * len(rows) / sizes[name]
+        sources[name] = _Source(rows, max(round(draws), int(draws > 0)), (seed, index))
+    return sources
+
+
 class Mixture:
     """What `mix` returns. It has `len` and rows by index, and `Loader` takes it.
 
@@ -40,7 +54,9 @@ class Mixture:
         rows: For each source, its rows in an epoch.
     """
 
-    def __init__(self, sources: Mapping[Any, _Source]) -> None:
+    def __init__(self, data: Mapping[Any, Rows], shares: Mapping[Any, float], tokens: int | None, seed: int) -> None:
+        self._data, self._recipe = data, (shares, tokens, seed)
+        sources = _weighed(data, shares, tokens, seed)
         self._sources = list(sources.values())
         self.rows = {name: source.draws for name, source in sources.items()}
         self.repeats = {name: source.draws / len(source.rows) for name, source in sources.items()}
@@ -127,13 +143,18 @@ def mix(
         raise OptionError(f"mix() needs one weight for each of {list(named)}.")
     if not all(0 <= share < math.inf for share in shares.values()) or not (whole := sum(shares.values())):
         raise OptionError(f"Weights must not be negative, nor all zero: {weights}.")
-    rows = {name: rows_of(each) for name, each in named.items()}
-    sizes = {name: each.num_tokens() if each.main else 0 for name, each in rows.items()}
-    total = sum(sizes.values()) if tokens is None else whole_number("tokens", tokens)
-    sources = {}
-    for index, name in enumerate(named):
-        if not sizes[name]:
-            raise OptionError(f"Source {name!r} has no tokens to weigh. Tokenize it first.")
-        draws = total * shares[name] / whole * len(rows[name]) / sizes[name]
-        sources[name] = _Source(rows[name], max(round(draws), int(draws > 0)), (whole_number("seed", seed, 0), index))
-    return Mixture(sources)
+    return Mixture(
+        {name: rows_of(each) for name, each in named.items()},
+        {name: share / whole for name, share in shares.items()},
+        None if tokens is None else whole_number("tokens", tokens),
+        whole_number("seed", seed, 0),
+    )
+
+
+def within(rows: Rows, max_len: int) -> tuple[Rows, int]:
+    """Without the longer rows, and how many those are. A mixture is weighed again, so its shares still hold."""
+    if not isinstance(rows, Mixture):
+        return (kept := Within(rows, max_len)), kept.skipped
+    parts = {name: within(each, max_len) for name, each in rows._data.items()}
+    mixture = Mixture({name: part for name, (part, _) in parts.items()}, *rows._recipe)
+    return mixture, sum(skipped for _, skipped in parts.values())

@@ -12,11 +12,10 @@ from hf_lazydata.chunks import Chunk
 from hf_lazydata.errors import InputError, OptionError
 from hf_lazydata.hashing import Hash, key_of
 from hf_lazydata.ragged import Array, Ragged, offsets_of
-from hf_lazydata.stores.records import Records, ragged_of
+from hf_lazydata.stores.records import HASHED_BYTES, SAMPLES, Records, ragged_of
 from hf_lazydata.stores.store import Store
 
 Columns = dict[str, Ragged | Array]
-DIGEST_ROWS = 256
 
 
 class Rows(Protocol):
@@ -40,7 +39,8 @@ class Rows(Protocol):
 
     def __len__(self) -> int: ...
 
-    def lengths(self) -> Array: ...
+    def lengths(self) -> Array:
+        """Of the main column, or of `labels` where they are longer."""
 
     def num_tokens(self) -> int: ...
 
@@ -60,10 +60,16 @@ def _is_list(kind: pa.DataType) -> bool:
     return bool(is_list and _is_number(kind.value_type))
 
 
+def _lacks_numbers(column: pa.ChunkedArray) -> bool:
+    if _is_list(column.type):
+        return bool(column.null_count or any(chunk.flatten().null_count for chunk in column.chunks))
+    return bool(_is_number(column.type) and column.null_count)
+
+
 def _records(name: str, column: pa.ChunkedArray) -> Records:
     """A column of single numbers is read as lists of one."""
     is_list = _is_list(column.type)
-    if column.null_count or (is_list and any(chunk.flatten().null_count for chunk in column.chunks)):
+    if _lacks_numbers(column):
         raise InputError(f"The column {name!r} has missing values. Fill them, or leave it out with remove_columns.")
     ones = np.arange(max(map(len, column.chunks), default=0) + 1) if not is_list else None
     rows = (
@@ -74,9 +80,8 @@ def _records(name: str, column: pa.ChunkedArray) -> Records:
 
 
 def _memory_of(column: pa.ChunkedArray) -> list[object]:
-    places = [
-        (chunk.offset, len(chunk), [each and each.address for each in chunk.buffers()]) for chunk in column.chunks
-    ]
+    arrays = [*column.chunks, *(chunk.values for chunk in column.chunks if _is_list(column.type))]
+    places = [(array.offset, len(array), [each and each.address for each in array.buffers()]) for array in arrays]
     return [column.type, places]
 
 
@@ -89,6 +94,8 @@ class DatasetRows:
         shown = dataset.column_names if dataset.format["output_all_columns"] else dataset.format["columns"]
         self.names = [name for name in dataset.column_names if name in shown]
         self._count = len(dataset)
+        if dataset._indices is not None and any(_lacks_numbers(dataset.data.table[name]) for name in self.names):
+            dataset = dataset.flatten_indices()  # the rows that lack them may have been filtered out
         self._indices = None if dataset._indices is None else dataset._indices.column(0).to_numpy().astype(np.int64)
         table = dataset.data.table
         self._lists = [name for name in self.names if _is_list(table[name].type)]
@@ -115,11 +122,16 @@ class DatasetRows:
         return self._others is None and all(records.width is not None for records in self._records.values())
 
     def lengths(self) -> Array:
-        lengths = self._records[self.main or ""].all_lengths()
+        lengths: Array = np.maximum.reduce([records.all_lengths() for records in self._measured])
         return lengths if self._indices is None else lengths[self._indices]
 
+    @property
+    def _measured(self) -> set[Records]:
+        return {self._records[name] for name in self._lists if name in (self.main, "labels")}
+
     def num_tokens(self) -> int:
-        return self._records[self.main or ""].size if self._indices is None else int(self.lengths().sum())
+        is_whole = self._indices is None and len(self._measured) == 1
+        return self._records[self.main or ""].size if is_whole else int(self.lengths().sum())
 
     @cached_property
     def digest(self) -> str:
@@ -127,8 +139,11 @@ class DatasetRows:
         if self._indices is not None:
             parts.append(Hash(self._indices.data).hexdigest())
         if self._others is not None:
-            samples = self._others.with_format("arrow")[:: max(1, self._count // DIGEST_ROWS)]
-            parts.append(Hash(repr(samples.to_pydict()).encode()).hexdigest())
+            others, digest = self._others.with_format("arrow"), Hash()
+            is_small = others.data.nbytes <= HASHED_BYTES
+            for table in others.iter(SAMPLES) if is_small else [others[:: max(1, self._count // SAMPLES)]]:
+                digest.update(repr(table.to_pydict()).encode())
+            parts.append(digest.hexdigest())
         return key_of(parts)
 
     def take(self, indices: Array, epoch: int) -> Columns:
@@ -174,7 +189,8 @@ class StoreRows:
 
     @property
     def digest(self) -> str:
-        return key_of(self._store.contents.records.digest, str(self._store.rows))
+        store = self._store
+        return key_of(store.contents.records.digest, str(store.rows), getattr(store.map_fn, "tokenizer_key", None))
 
     def take(self, indices: Array, epoch: int) -> Columns:
         store = self._store

@@ -12,7 +12,9 @@ from hf_lazydata.loading.schedule import Step
 
 class _OneHotLoader(Loader):
     def __init__(self, task: "Task", *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **{"time_major": True, **options})
+        if not options.pop("time_major", True):
+            raise OptionError("A task's batches have time first, as decode_output takes them. Leave time_major out.")
+        super().__init__(*arguments, time_major=True, **options)
         self._task = task
 
     def _batches(self, steps: list[Step], epoch: int) -> Iterator[dict[str, Any]]:

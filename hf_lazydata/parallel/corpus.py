@@ -86,6 +86,8 @@ class ParallelCorpus:
     def __init__(self, output: PathLike, *, shared_vocab: bool | None = None) -> None:
         self.path = path = Path(output).expanduser().absolute()
         self._shards = CachedStore.open(path) if CachedStore.is_at(path) else Folder.open(path, REMEDY)
+        if isinstance(self._shards, Folder):  # it may have been copied from machine to machine
+            self._shards.verify(REMEDY)
         facts = self._facts = self._shards.manifest.facts
         try:
             self.statistics = msgspec.convert(facts["statistics"], Statistics)
@@ -134,7 +136,7 @@ class ParallelCorpus:
             return False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ParallelCorpus, (self.path,)
+        return ParallelCorpus, (self.path,), {"_shards": self._shards}  # which refuse to open if they were replaced
 
     def __len__(self) -> int:
         return self.statistics.num_sents

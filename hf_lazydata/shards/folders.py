@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from hf_lazydata.atomic import temporary_name, writing_to
 from hf_lazydata.errors import ExistsError, NotFoundError, StorageError, shown
-from hf_lazydata.hashing import key_of
+from hf_lazydata.hashing import digest_of, key_of
 from hf_lazydata.shards.records import MANIFEST, Manifest, Receipt, read_record
 from hf_lazydata.shards.writer import ShardWriter, read_shards
 
@@ -65,6 +65,7 @@ def write_folder(
 class Folder:
     path: Path
     manifest: Manifest
+    mapped: list[pa.RecordBatch] = field(repr=False, compare=False)  # from the start, so replacing the folder is safe
 
     @classmethod
     def open(cls, path: Path, remedy: str = "Write it again") -> "Folder":
@@ -74,10 +75,22 @@ class Folder:
             file = path / shard.name
             if not file.is_file() or file.stat().st_size != shard.bytes:
                 raise StorageError(f"The shard {shown(file)} is missing or cut. {remedy}.")
-        return cls(path, manifest)
+        return cls(path, manifest, list(read_shards(path / shard.name for shard in manifest.jobs[0].shards)))
+
+    @classmethod
+    def _reopen(cls, path: Path, fingerprint: str) -> "Folder":
+        if (folder := cls.open(path)).fingerprint != fingerprint:
+            raise StorageError(f"{shown(path)} has changed since it was opened. Open it again.")
+        return folder
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Folder.open, (self.path,)
+        return Folder._reopen, (self.path, self.fingerprint)
+
+    def verify(self, remedy: str = "Write it again") -> None:
+        """This reads every shard."""
+        for file, shard in zip(self.shards, self.manifest.jobs[0].shards, strict=True):
+            if digest_of(str(file)) != shard.checksum:
+                raise StorageError(f"The shard {shown(file)} is damaged. {remedy}.")
 
     @property
     def fingerprint(self) -> str:
@@ -88,4 +101,4 @@ class Folder:
         return [self.path / shard.name for shard in self.manifest.jobs[0].shards]
 
     def batches(self) -> Iterator[pa.RecordBatch]:
-        return read_shards(self.shards)
+        return iter(self.mapped)

@@ -9,7 +9,7 @@ from typing import Any, Protocol, SupportsIndex, overload
 import numpy as np
 
 from hf_lazydata.chunks import Chunk, Frame, Specials
-from hf_lazydata.errors import InputError, OptionError, OutOfRangeError, shown
+from hf_lazydata.errors import InputError, OptionError, OutOfRangeError, StorageError, shown
 from hf_lazydata.hashing import key_of
 from hf_lazydata.ragged import Array, Ragged
 from hf_lazydata.stores.records import Records, read_only
@@ -57,15 +57,21 @@ class Store:
     >>> held_out = store[-1000:]  # a store too; nothing is read
     """
 
+    _expected: str | None = None  # the fingerprint at the time of pickling
+
     def __init__(self, origin: Origin, rows: range | None = None, map_fn: Callable[[Any], Any] | None = None) -> None:
         self.origin, self._chosen, self.map_fn = origin, rows, map_fn
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Store, (self.origin, self._chosen, self.map_fn)
+        expected = self.contents.fingerprint if "contents" in vars(self) else self._expected
+        return Store, (self.origin, self._chosen, self.map_fn), {"_expected": expected}
 
     @cached_property
     def contents(self) -> Contents:
-        return self.origin.load()
+        contents = self.origin.load()
+        if self._expected not in (None, contents.fingerprint):
+            raise StorageError(f"{shown(self.origin)} has changed since it was opened. Open it again.")
+        return contents
 
     @cached_property
     def rows(self) -> range:
@@ -108,6 +114,7 @@ class Store:
             part = Store(self.origin, self.rows[index], self.map_fn)
             part.contents = self.contents
             return part
+        index = list(index)
         if any(isinstance(each, bool | np.bool_) for each in index):
             raise OptionError("A store takes indices, not a mask. Use np.flatnonzero(mask).")
         return [self._record(operator.index(each)) for each in index]

@@ -24,10 +24,12 @@ def _checked(value: object, dtype: np.dtype[Any] | None) -> Any:
         raise ValueError(
             f"it has {given.ndim} dimensions and the type {given.dtype}, but must be a flat list of numbers"
         )
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore", over="ignore"):
         array = given.astype(dtype)
-    if dtype.kind != "f" and given.dtype != dtype and not np.array_equal(array, given):
-        raise ValueError(f"{given[array != given][0]} does not fit {dtype}; pass another dtype=")
+    if given.dtype != dtype:
+        may_round = given.dtype.kind == dtype.kind == "f"
+        if (changed := np.isinf(array) != np.isinf(given) if may_round else array != given).any():
+            raise ValueError(f"{given[changed][0]} does not fit {dtype}; pass another dtype=")
     return array
 
 
@@ -35,7 +37,7 @@ def _dtype_for(value: object, asked: Any) -> np.dtype[Any] | None:
     if isinstance(value, str):
         return None
     if asked is None and isinstance(value, np.ndarray) and value.dtype.kind in "iuf":
-        asked = value.dtype
+        asked = value.dtype if len(value) or value.dtype != np.float64 else None  # np.array([]) names no type
     has_fractions = np.size(value) and np.asarray(value).dtype.kind == "f"  # type: ignore[arg-type]
     return np.dtype(np.dtype(asked or (np.float64 if has_fractions else np.int32)).name)
 

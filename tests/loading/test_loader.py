@@ -5,6 +5,7 @@ import time
 from itertools import islice
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import torch
 from datasets import Dataset, concatenate_datasets
@@ -160,3 +161,43 @@ def test_slow_threads_do_not_change_the_order():
 def test_what_cannot_work_is_refused_at_once(data, options, message):
     with pytest.raises(lazy.LazyDataError, match=message):
         lazy.Loader(data, 4, **options)
+
+
+def test_a_dropped_iterator_keeps_the_loaded_position():
+    loader = lazy.Loader(numbers(4), 1, shuffle=False)
+    loader.load_state_dict({**loader.state_dict(), "position": 2})
+    iter(loader)
+    assert order(loader) == [[2], [3]]
+
+
+def test_columns_that_share_a_buffer_stay_apart():
+    flat, offsets = pa.array(np.arange(9)), pa.array([0, 4, 8], pa.int32())
+    columns = {"input_ids": flat[:-1], "labels": flat[1:]}
+    data = Dataset.from_dict({name: pa.ListArray.from_arrays(offsets, ids) for name, ids in columns.items()})
+    assert next(iter(lazy.Loader(data, 2, shuffle=False)))["labels"].tolist() == [[1, 2, 3, 4], [5, 6, 7, 8]]
+
+
+def test_missing_values_that_were_filtered_out_do_no_harm():
+    data = Dataset.from_dict({"n": [1, None, 3]}).filter(lambda row: row["n"] is not None)
+    assert order(lazy.Loader(data, 2, shuffle=False)) == [[1, 3]]
+
+
+def test_long_labels_count_as_length():
+    data = Dataset.from_dict({"input_ids": [[1], [2]], "labels": [[1] * 9, [2]]})
+    assert [batch["labels"].tolist() for batch in lazy.Loader(data, 2, max_len=4)] == [[[2]]]
+
+
+def test_a_state_knows_every_text():
+    texts = [str(n) for n in range(5000)]
+    state = lazy.Loader(Dataset.from_dict({"text": texts}), 2).state_dict()
+    texts[1] = "other"
+    with pytest.raises(lazy.OptionError, match="other data"):
+        lazy.Loader(Dataset.from_dict({"text": texts}), 2).load_state_dict(state)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_ranks_share_out_a_full_last_bucket_batch(seed):
+    data = Dataset.from_dict({"input_ids": [[n] * 8 for n in range(17)]})
+    loaders = [lazy.Loader(data, max_tokens=64, seed=seed, rank=rank, world_size=2) for rank in range(2)]
+    batches = [batch["input_ids"][:, 0].tolist() for loader in loaders for batch in loader]
+    assert all(batches) and sorted(n for batch in batches for n in batch) == [*range(17)]

@@ -56,3 +56,10 @@ def test_an_epoch_of_billions_of_rows():
 def test_bad_weights(weights):
     with pytest.raises(lazy.LazyDataError, match=r"(?i)weight"):
         lazy.mix([SHORT, LONG], weights)
+
+
+def test_weights_hold_among_the_rows_within_max_len():
+    uneven = Dataset.from_dict({"input_ids": [[n] * (30 if n % 2 else 2) for n in range(1000, 1100)]})
+    loader = lazy.Loader(lazy.mix([SHORT, uneven], [1, 1], tokens=400), 4, max_len=8)
+    assert Counter(id >= 1000 for id in firsts(loader)) == {False: 100, True: 100}
+    assert loader.skipped == 50

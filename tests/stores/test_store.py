@@ -115,3 +115,14 @@ def test_overwriting(tmp_path):
     write(tmp_path / "s/00000.arrow", "cut")
     with pytest.raises(OSError, match="missing or cut"):
         lazy.open_store(tmp_path / "s")
+
+
+@pytest.mark.parametrize("value", [2049, 70000, 1e9])
+def test_floats_take_no_value_that_they_would_change(tmp_path, value):
+    with pytest.raises(lazy.InputError, match="does not fit float16"):
+        lazy.write_store(tmp_path / "store", [[value]], dtype="float16")
+
+
+def test_an_empty_first_array_names_no_type(tmp_path):
+    lazy.write_store(tmp_path / "store", [np.array([]), [1, 2]])
+    assert lazy.open_store(tmp_path / "store").dtype == np.int32
