@@ -25,6 +25,7 @@ class Measurement:
     memory: int  # the peak above that at the start of the call, without file mappings
     disk: int
     digest: object
+    note: object  # what the contender left in `case["note"]`
 
 
 def private_memory(processes):
@@ -64,7 +65,8 @@ def _inside(contender, case, scratch, started):
     start = time.perf_counter()
     if case.get("again"):
         run()
-    return Measurement(seconds, process_seconds, time.perf_counter() - start, peak - base, disk, digest(result))
+    again_seconds = time.perf_counter() - start
+    return Measurement(seconds, process_seconds, again_seconds, peak - base, disk, digest(result), case.get("note"))
 
 
 def measure(contender, **case):

@@ -14,6 +14,7 @@ from benchmarks.builders import ROWS
 from benchmarks.formats import decompression_seconds, write_formats
 from benchmarks.loading import BATCHES, READS
 from benchmarks.measure import measure
+from benchmarks.packing import CHATS, DOCUMENTS, write_chats
 from benchmarks.parallel import PAIRS, write_pairs
 from benchmarks.table import REPEATS, median, race
 
@@ -144,15 +145,29 @@ def parallel(corpus):
                 print(f"\nTen times as many take {run.seconds:.1f} s and {run.memory / 1e6:.0f} MB.")
 
 
+def packing(corpus):
+    contenders = {"lazy.blocks": "packing:ours", "trl.pack_dataset, bfd_split": "packing:trl"}
+    runs = race(f"Best fit of {DOCUMENTS:,} documents", contenders, DOCUMENTS / 1000, "1000 documents/s")
+    print("\nFill: " + "; ".join(f"{label} {each[0].note:.3%}" for label, each in runs.items()) + ".")
+    for count in (3_000_000, 30_000_000):
+        run = measure("packing:ours", documents=count, median=30)
+        print(f"{count:,} short documents take {run.seconds:.1f} s and {run.memory / 1e6:.0f} MB.", flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        contenders = {"lm_chat": "packing:our_chats", ".map(apply_chat_template), num_proc=2": "packing:map_chats"}
+        path = write_chats(corpus / "lines.txt", Path(folder))
+        race(f"{CHATS:,} chats, SmolLM2", contenders, CHATS / 1000, "1000 chats/s", path=str(path))
+
+
 SECTIONS = {
-    "parallel": parallel,
-    "loading": loading,
-    "formats": formats,
-    "builders": builders,
     "main": main_job,
     "interfaces": interfaces,
     "recipes": recipes,
     "memory": memory,
+    "formats": formats,
+    "builders": builders,
+    "loading": loading,
+    "parallel": parallel,
+    "packing": packing,
 }
 
 if __name__ == "__main__":
