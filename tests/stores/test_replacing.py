@@ -2,6 +2,7 @@
 
 import pickle
 
+import pyarrow as pa
 import pytest
 
 import hf_lazydata as lazy
@@ -36,8 +37,8 @@ def test_an_open_corpus_keeps_its_pairs(tmp_path):
 def test_a_damaged_corpus_is_refused_and_prepared_again(tmp_path):
     pairs = list(prepare(tmp_path, "a b c d\n").as_dataset())
     shard = next((tmp_path / "prepared").glob("*.arrow"))
-    data = shard.read_bytes()
-    shard.write_bytes(data.replace(b"\5\0\6\0", b"\6\0\6\0"))
+    ids = pa.ipc.open_stream(data := shard.read_bytes()).read_next_batch()["source"].values.to_numpy()
+    shard.write_bytes(data.replace(ids.tobytes(), ids[::-1].tobytes()))
     with pytest.raises(StorageError, match="is damaged"):
         lazy.ParallelCorpus(tmp_path / "prepared")
     assert list(prepare(tmp_path, "a b c d\n").as_dataset()) == pairs
