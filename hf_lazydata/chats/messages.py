@@ -47,7 +47,7 @@ def _messages(value: Any, name: str) -> list[Message]:
 
 
 def chat_of(record: dict[str, Any]) -> Chat | None:
-    """None for a record whose fields are null."""
+    """None for a record whose fields are null or blank."""
     if "messages" not in record and not ("prompt" in record and "completion" in record):
         keys = list(record)
         found = {name: at for name in ChatReading.fields if (at := find_column(name, keys)) is not None}
@@ -58,7 +58,7 @@ def chat_of(record: dict[str, Any]) -> Chat | None:
     tools = _parsed(record.get("tools") or None, "tools")
     if record.get("messages"):
         return Chat(_messages(_parsed(record["messages"], "messages"), "messages"), 0, tools)
-    if record.get("prompt") in (None, "", []) and record.get("completion") in (None, "", []):
+    if not any(each.strip() if isinstance(each, str) else each for each in map(record.get, ("prompt", "completion"))):
         return None
     prompt, completion = (
         [{"role": role, "content": value}] if isinstance(value := record.get(name), str) else _messages(value, name)

@@ -163,3 +163,8 @@ def test_a_bad_chat_is_located_or_skipped_alone(tmp_path, record, message):
         rows(path)
     dataset = rows(path, on_bad_records="skip")
     assert len(dataset) == 2 and balances(dataset).documents_dropped == {"null": 1, "bad_record": 1}
+
+
+def test_a_csv_line_of_spaces_is_no_chat(tmp_path):
+    store = lazy.tokenize_chats(write(tmp_path / "a.csv", "prompt,completion\nYes.,Yes.\n  \n"), load(SMOLLM))
+    assert [ids.tolist() for ids in store] == [load(SMOLLM).apply_chat_template(HELLO, return_dict=False)]
