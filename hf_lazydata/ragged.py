@@ -51,6 +51,12 @@ class Ragged:
         return cls(np.fromiter(chain.from_iterable(rows), np.uint32, offsets[-1]), offsets)
 
     @classmethod
+    def from_arrays(cls, rows: Sequence[Array], if_empty: DTypeLike) -> "Ragged":
+        """Empty rows have no say in the type, which is `if_empty` where there are no others."""
+        values = np.concatenate([row for row in rows if len(row)] or [np.empty(0, if_empty)])
+        return cls(values, offsets_of([len(row) for row in rows]))
+
+    @classmethod
     def from_arrow(cls, rows: pa.Array) -> "Ragged":
         """A view of an Arrow list array."""
         offsets = rows.offsets.to_numpy()

@@ -30,7 +30,6 @@ from hf_lazydata.sources.planning import Planner
 from hf_lazydata.sources.source import Skipped, Tally
 from hf_lazydata.stores.cached import CachedStore
 from hf_lazydata.stores.report import Report, SkippedRecord
-from hf_lazydata.stores.store import AS_THEY_ARE
 from hf_lazydata.stores.tokens import TokenStore
 from hf_lazydata.threads import cores
 
@@ -66,7 +65,7 @@ class Tokenize:
     @property
     def specials(self) -> Specials:
         """Those that the stored documents were given."""
-        return self.tokenizer.specials if self.kind == "tokens" else AS_THEY_ARE
+        return self.tokenizer.specials
 
     @property
     def encoder(self) -> Encoder:

@@ -34,6 +34,6 @@ def encode_chats(engine: Engine, texts: Sequence[str], spans: Sequence[Spans]) -
     joined = Ragged(parts.values, parts.offsets[firsts])
     masks = Ragged(is_reply.astype(np.uint8).repeat(parts.lengths), joined.offsets)
     if len(others := np.flatnonzero(np.asarray(pc.not_equal(ids.to_binary(), joined.to_binary())))):
-        exact = (_by_offsets(engine, texts[row], spans[row]).astype(np.uint8) for row in others.tolist())
-        masks = masks.replace(others, Ragged.concatenate([*map(Ragged.single, exact)]))
+        exact = [_by_offsets(engine, texts[row], spans[row]).astype(np.uint8) for row in others.tolist()]
+        masks = masks.replace(others, Ragged.from_arrays(exact, np.uint8))
     return ids, masks, max(redone, len(others))

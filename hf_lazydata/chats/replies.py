@@ -6,7 +6,7 @@ message with tool calls, takes the second way: a reply is what rendering it adds
 """
 
 import re
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from hf_lazydata.chats.messages import ASSISTANT, Chat, Message
@@ -75,14 +75,15 @@ class Template:
                 return spans
         return None
 
-    def _closing(self) -> str:
+    @cached_property
+    def _after_turn(self) -> str:
+        """What the template writes after a last reply's end-of-turn token."""
         marked: list[Message] = [{"role": "user", "content": "?"}, {"role": ASSISTANT, "content": "\ue0000\ue001"}]
-        return MARKER.split(self.render(marked))[-1]
+        closing: str = MARKER.split(self.render(marked))[-1]
+        return closing[self._end_of_turn(closing, closing) :]
 
     def _by_prefixes(self, chat: Chat, text: str) -> Spans:
-        closing = self._closing()
-        after_turn = closing[self._end_of_turn(closing, closing) :]
-        spans = []
+        after_turn, spans = self._after_turn, []
         for index, message in enumerate(chat.messages):
             if message["role"] == ASSISTANT and index >= chat.first_learned:
                 prompt = self.render(chat.messages[:index], chat.tools, add_generation_prompt=True)

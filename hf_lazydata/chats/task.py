@@ -12,6 +12,7 @@ import pyarrow as pa
 from hf_lazydata.chats.masks import encode_chats
 from hf_lazydata.chats.messages import ASSISTANT, Chat, chat_of
 from hf_lazydata.chats.replies import Spans, Template
+from hf_lazydata.chunks import Specials
 from hf_lazydata.engines.tokenizer import snapshot
 from hf_lazydata.errors import TokenizerError, shown
 from hf_lazydata.hashing import key_of
@@ -19,6 +20,7 @@ from hf_lazydata.packing.whole import LOSS_MASK
 from hf_lazydata.shards.writer import ShardWriter
 from hf_lazydata.sources.pieces import Piece
 from hf_lazydata.sources.source import BadRecord, Numbered, Tally
+from hf_lazydata.stores.store import AS_THEY_ARE
 from hf_lazydata.tokenizing import Tokenize
 
 CHARACTERS_AT_ONCE = 1 << 20
@@ -41,6 +43,10 @@ class TokenizeChats(Tokenize):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return TokenizeChats, (self._original,), {"threads": self.threads}
+
+    @property
+    def specials(self) -> Specials:
+        return AS_THEY_ARE  # the template wrote them
 
     @cached_property
     def _template(self) -> Template:

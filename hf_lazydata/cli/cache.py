@@ -8,8 +8,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from hf_lazydata.atomic import writing_to
-from hf_lazydata.errors import NotFoundError, StorageError, shown
-from hf_lazydata.hashing import digest_of
+from hf_lazydata.errors import NotFoundError, shown
 from hf_lazydata.hf.settings import cache_for, progress_bar
 from hf_lazydata.shards import upkeep
 from hf_lazydata.shards.cache import FOLDER, Cache
@@ -31,9 +30,7 @@ def _megabytes(size: int) -> str:
 
 def _verify_folder(path: Path) -> None:
     folder = Folder.open(path)
-    shards = zip(folder.shards, folder.manifest.jobs[0].shards, strict=True)
-    for file in (file for file, shard in shards if digest_of(str(file)) != shard.checksum):
-        raise StorageError(f"The shard {shown(file)} is damaged. Delete the folder, and write it again.")
+    folder.verify("Delete the folder, and write it again")
     print(f"{len(folder.shards):,} shards, 0 damaged")
 
 

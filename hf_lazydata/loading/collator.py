@@ -10,11 +10,7 @@ from hf_lazydata.errors import OptionError
 from hf_lazydata.loading.batches import to_torch
 from hf_lazydata.loading.padding import Padding
 from hf_lazydata.loading.rows import Columns
-from hf_lazydata.ragged import Ragged, offsets_of
-
-
-def _ragged(rows: Sequence[Any]) -> Ragged:
-    return Ragged(np.concatenate([np.asarray(row, np.int64) for row in rows]), offsets_of([len(row) for row in rows]))
+from hf_lazydata.ragged import Ragged
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +37,9 @@ class Collator:
                 "remove_unused_columns=False. For rows of one document each, use Collator(packed=False)."
             )
         names = [name for name in ("input_ids", "labels", "seq_lengths") if name in rows[0]]
-        lists = {name: _ragged([row[name] for row in rows]) for name in names}
+        lists = {
+            name: Ragged.from_arrays([np.asarray(row[name], np.int64) for row in rows], np.int64) for name in names
+        }
         if self.flatten:
             lists.setdefault("seq_lengths", Ragged.single(lists["input_ids"].lengths))
             lists = {name: Ragged.single(each.values) for name, each in lists.items()}

@@ -23,6 +23,7 @@ from hf_lazydata.ragged import Array, Ragged
 @dataclass(frozen=True)
 class _Source:
     rows: Rows
+    tokens: int  # counted once: with a map_fn, that reads every record
     draws: int  # in an epoch
     key: tuple[int, int]
 
@@ -42,7 +43,7 @@ def _weighed(
         if not sizes[name]:
             raise OptionError(f"Source {name!r} has no tokens to weigh. Tokenize it first.")
         draws = (tokens or sum(sizes.values())) * shares[name] * len(rows) / sizes[name]
-        sources[name] = _Source(rows, max(round(draws), int(draws > 0)), (seed, index))
+        sources[name] = _Source(rows, sizes[name], max(round(draws), int(draws > 0)), (seed, index))
     return sources
 
 
@@ -65,7 +66,7 @@ class Mixture:
         for name, part in zip(sources, parts, strict=True):
             if not {*self.names} - {"labels"} <= {*part.names} <= {*self.names}:
                 raise OptionError(f"Source {name!r} has the columns {part.names}, not {self.names}. Make them agree.")
-        widths = {part.num_tokens() / len(part) for part in parts}
+        widths = {source.tokens / len(source.rows) for source in self._sources}
         self.is_ragged = len(widths) > 1 or any(part.is_ragged for part in parts)
         self.is_even = not self.is_ragged and all(part.is_even for part in parts)
 

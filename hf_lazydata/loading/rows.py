@@ -11,7 +11,7 @@ import pyarrow as pa
 from hf_lazydata.chunks import Chunk
 from hf_lazydata.errors import InputError, OptionError
 from hf_lazydata.hashing import Hash, key_of
-from hf_lazydata.ragged import Array, Ragged, offsets_of
+from hf_lazydata.ragged import Array, Ragged
 from hf_lazydata.stores.records import HASHED_BYTES, SAMPLES, Records, ragged_of
 from hf_lazydata.stores.store import Store
 
@@ -148,13 +148,12 @@ class DatasetRows:
 
     def take(self, indices: Array, epoch: int) -> Columns:
         rows = indices if self._indices is None else self._indices[indices]
-        taken = {id(records): records for records in self._records.values()}
-        values = {key: records.take(rows) for key, records in taken.items()}  # labels may be input_ids again
+        taken = {records: records.take(rows) for records in set(self._records.values())}  # labels may be input_ids
         columns: Columns = {}
         others = {} if self._others is None else self._others[indices.tolist()]
         for name in self.names:
             if name in self._records:
-                ragged = values[id(self._records[name])]
+                ragged = taken[self._records[name]]
                 columns[name] = ragged if name in self._lists else ragged.values
             else:
                 columns[name] = _objects(others[name])
@@ -198,9 +197,7 @@ class StoreRows:
             return {"text": _objects(store[indices])}
         if store.map_fn is None:
             return {self.main: store.contents.records.take(store.rows.start + indices * store.rows.step)}
-        rows = [np.asarray(row) for row in store[indices]]
-        values = np.concatenate([row for row in rows if len(row)] or [np.empty(0, np.int64)])
-        return {self.main: Ragged(values, offsets_of(list(map(len, rows))))}
+        return {self.main: Ragged.from_arrays([np.asarray(row) for row in store[indices]], np.int64)}
 
 
 def rows_of(data: object) -> Rows:

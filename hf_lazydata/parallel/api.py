@@ -58,14 +58,15 @@ def prepare_parallel(
         )
         return ParallelCorpus(store.path)
     path = Path(output).expanduser()
-    if building.force or not ParallelCorpus.is_current(path, key):
-        earlier = read_record(path / MANIFEST, Manifest)
-        with bar() as advance:
-            write_folder(
-                path,
-                KIND,
-                building.shard_bytes,
-                lambda writer: work.write(writer, advance) | {"key": key},
-                overwrite=earlier is not None and earlier.kind == KIND,
-            )
+    if not building.force and (corpus := ParallelCorpus.if_current(path, key)) is not None:
+        return corpus
+    earlier = read_record(path / MANIFEST, Manifest)
+    with bar() as advance:
+        write_folder(
+            path,
+            KIND,
+            building.shard_bytes,
+            lambda writer: work.write(writer, advance) | {"key": key},
+            overwrite=earlier is not None and earlier.kind == KIND,
+        )
     return ParallelCorpus(path)

@@ -1,4 +1,4 @@
-"""`prepare_parallel` and `ParallelCorpus`."""
+"""`ParallelCorpus`."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -127,13 +127,14 @@ class ParallelCorpus:
         return self._vocabs_of("target")
 
     @classmethod
-    def is_current(cls, output: Path, key: str) -> bool:
+    def if_current(cls, output: Path, key: str) -> "ParallelCorpus | None":
         try:
-            return bool(cls(output)._facts.get("key") == key)
+            corpus = cls(output)
         except FormatVersionError:
             raise
         except LazyDataError:
-            return False
+            return None
+        return corpus if corpus._facts.get("key") == key else None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ParallelCorpus, (self.path,), {"_shards": self._shards}  # which refuse to open if they were replaced

@@ -53,9 +53,6 @@ class Lengths:
     def __init__(self) -> None:
         self._counts: Counter[int] = Counter()
 
-    def __bool__(self) -> bool:
-        return bool(self._counts)
-
     def add(self, source: Array, target: Array) -> None:
         pairs, counts = np.unique(source.astype(np.int64) << BITS | target, return_counts=True)
         self._counts.update(dict(zip(pairs.tolist(), counts.tolist(), strict=True)))

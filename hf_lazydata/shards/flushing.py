@@ -36,17 +36,22 @@ def in_doubt(folder: Path) -> bool:
         return False
 
 
-def _flush(folders: Sequence[Path]) -> None:
+def flush(folder: Path) -> None:
+    """Wait until its files are on the disk."""
+    for path in folder.iterdir():
+        with path.open("rb") as file:
+            os.fsync(file.fileno())
+
+
+def _flush_marked(folders: Sequence[Path]) -> None:
     for folder in folders:
         with suppress(OSError):  # a read-only cache, or a job that was removed meanwhile
             marker = (folder / MARKER).stat()
-            for path in folder.iterdir():
-                with path.open("rb") as file:
-                    os.fsync(file.fileno())
+            flush(folder)
             if os.path.samestat(marker, (folder / MARKER).stat()):
                 (folder / MARKER).unlink()
 
 
 def flush_soon(folders: Sequence[Path]) -> None:
     if marked := [folder for folder in folders if (folder / MARKER).exists() and os.access(folder, os.W_OK)]:
-        threading.Thread(target=_flush, args=(marked,), name="hf_lazydata-flush", daemon=True).start()
+        threading.Thread(target=_flush_marked, args=(marked,), name="hf_lazydata-flush", daemon=True).start()

@@ -13,6 +13,7 @@ import pyarrow as pa
 from hf_lazydata.atomic import temporary_name, writing_to
 from hf_lazydata.errors import ExistsError, NotFoundError, StorageError, shown
 from hf_lazydata.hashing import digest_of, key_of
+from hf_lazydata.shards.flushing import flush
 from hf_lazydata.shards.records import MANIFEST, Manifest, Receipt, read_record
 from hf_lazydata.shards.writer import ShardWriter, read_shards
 
@@ -46,9 +47,7 @@ def write_folder(
             facts = write(writer)
             receipt = Receipt(key="", shards=writer.finish(), facts={})
             (new / MANIFEST).write_bytes(msgspec.json.encode(Manifest(kind=kind, facts=facts, jobs=[receipt])))
-            for file in new.iterdir():
-                with file.open("rb") as opened:
-                    os.fsync(opened.fileno())
+            flush(new)
             check_replaceable(path, overwrite)
             if path.exists():
                 path.rename(old)
@@ -86,7 +85,7 @@ class Folder:
     def __reduce__(self) -> tuple[Any, ...]:
         return Folder._reopen, (self.path, self.fingerprint)
 
-    def verify(self, remedy: str = "Write it again") -> None:
+    def verify(self, remedy: str) -> None:
         """This reads every shard."""
         for file, shard in zip(self.shards, self.manifest.jobs[0].shards, strict=True):
             if digest_of(str(file)) != shard.checksum:

@@ -81,7 +81,7 @@ def _candidates(wanted: str, lines: list[str]) -> Iterator[_Header]:
 
 
 def _find_header(source: Source, lines: list[str]) -> _Header:
-    names = source.options.fields or (source.options.text_column,)
+    names = source.options.columns
     wanted = next((name for name in names if any(_candidates(name, lines))), names[0])
     candidates = _candidates(wanted, lines)
     if (header := next(candidates, None)) is None:

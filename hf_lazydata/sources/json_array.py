@@ -87,10 +87,7 @@ class _Items:
 
 
 def _records(source: Source, blocks: Iterator[bytes]) -> Iterator[tuple[int, str | None]]:
-    items, column = (
-        _Items(source, blocks),
-        source.options.fields[0] if source.options.fields else source.options.text_column,
-    )
+    items, column = _Items(source, blocks), source.options.columns[0]
     items.take()
     after, number = items.take() if items.peek() == "]" else ",", 0
     while after == ",":

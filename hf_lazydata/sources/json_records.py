@@ -21,7 +21,7 @@ STRING_CUT = re.compile(rb"(?<!\\)(?:\\(?!u[dD][c-fC-F])|[^\\u0-9a-fA-F\x80-\xbf
 
 def document_of(record: object, options: ReadOptions) -> Any:
     """Its text, or the whole record where the options ask for that."""
-    column = options.fields[0] if options.fields else options.text_column
+    column = options.columns[0]
     if not isinstance(record, dict):
         kind = KINDS.get(type(record), "a number")
         raise BadRecord(f"the record is {kind}, not an object", f"Write each record as {json.dumps({column: '...'})}")

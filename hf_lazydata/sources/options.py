@@ -61,6 +61,11 @@ class ReadOptions(RecordOptions):
                 raise OptionError("sample_by and separator both say what a document is. Pass only one of them.")
 
     @property
+    def columns(self) -> tuple[str, ...]:
+        """Those that a reader looks for, the usual one first."""
+        return self.fields or (self.text_column,)
+
+    @property
     def boundary(self) -> str | None:
         """What parts the documents of a text file, once its line ends read as LF."""
         if self.separator is None:

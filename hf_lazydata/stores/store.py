@@ -164,7 +164,8 @@ class Store:
         origin: Any = self.origin
         while isinstance(origin, InMemory):
             origin = origin.origin
-        return Store(replace(origin, field=field)).contents.records
+        other: Origin = replace(origin, field=field)
+        return other.load().records
 
     @property
     def specials(self) -> Specials:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from hf_lazydata.errors import InputError
-from hf_lazydata.ragged import Ragged, offsets_of
+from hf_lazydata.ragged import Ragged
 from hf_lazydata.shards.writer import ShardWriter
 
 BATCH_BYTES = 4 << 20
@@ -45,7 +45,7 @@ def _dtype_for(value: object, asked: Any) -> np.dtype[Any] | None:
 def _column(values: list[Any], dtype: np.dtype[Any] | None) -> pa.Array:
     if dtype is None:
         return pa.array(values, pa.large_binary()).view(pa.large_string())
-    return Ragged(np.concatenate(values), offsets_of(list(map(len, values)))).to_arrow()
+    return Ragged.from_arrays(values, dtype).to_arrow()
 
 
 def write_records(records: Iterable[Any], dtype: Any, writer: ShardWriter) -> dict[str, Any]:
