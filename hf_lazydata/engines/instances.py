@@ -1,9 +1,12 @@
 """Instances of a fast engine, one for each thread at work, in bounded memory.
 
 An instance caches every word that it meets and never forgets one. It does not tell how large that cache is, so the
-process's memory is watched instead, and instances are made anew once that has grown past the budget.
+process's memory is watched instead, and all instances are made anew once that has grown past the budget.
 """
 
+import ctypes
+import os
+import threading
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
@@ -14,32 +17,48 @@ Result = TypeVar("Result")
 
 BUDGET_PER_THREAD = 215_000_000
 # What new instances may take in any case, so that memory which others hold cannot have them renewed all the time.
-LEAST_ROOM = 40_000_000
+LEAST_ROOM = 100_000_000
+
+
+def _return_free_memory() -> None:
+    """glibc keeps what a thread has freed for that thread alone, so dropped caches would pile up."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 class Instances(Generic[Instance]):
     def __init__(self, make: Callable[[], Instance], threads: int) -> None:
         self._make = make
-        self._process = psutil.Process()
         self._budget = self._limit = self._memory() + BUDGET_PER_THREAD * max(threads, 2)
         self._idle = [make()]
+        self._begin()
+
+    def _begin(self) -> None:
+        self._pid, self._busy, self._renewing = os.getpid(), 0, False
+        self._changed = threading.Condition()
 
     def _memory(self) -> int:
-        memory = self._process.memory_info()
+        memory = psutil.Process().memory_info()
         return int(memory.rss - getattr(memory, "shared", 0))
 
-    def _take(self) -> Instance:
-        try:
-            return self._idle.pop()
-        except IndexError:
-            return self._make()
-
     def run(self, use: Callable[[Instance], Result]) -> Result:
-        instance = self._take()
-        result = use(instance)
-        if self._memory() <= self._limit:
-            self._idle.append(instance)
-        else:
-            del instance
-            self._limit = max(self._budget, self._memory() + LEAST_ROOM)
-        return result
+        if self._pid != os.getpid():  # the threads that were at work did not survive the fork
+            self._begin()
+        with self._changed:
+            self._changed.wait_for(lambda: not self._renewing)
+            self._busy += 1
+            held = [self._idle.pop()] if self._idle else []
+        try:
+            held = held or [self._make()]
+            return use(held[0])
+        finally:
+            with self._changed:
+                self._busy -= 1
+                self._idle += held
+                held.clear()
+                self._renewing = self._renewing or self._memory() > self._limit
+                if self._renewing and not self._busy:  # only with all of them gone does the rest of the memory show
+                    self._idle.clear()
+                    _return_free_memory()
+                    self._limit, self._renewing = max(self._budget, self._memory() + LEAST_ROOM), False
+                    self._changed.notify_all()
