@@ -11,7 +11,7 @@ test: .venv/.has-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses 2 --dist loadgroup
 
 bench: .venv/.has-bench
 	$(BIN)/pip install --quiet --no-deps sockeye==3.1.34  # its own pins predate this torch

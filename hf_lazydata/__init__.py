@@ -8,14 +8,16 @@ files or a Dataset
   store ── packing ──▶ blocks or lines ── hf ──▶ an ordinary memory-mapped Dataset
 """
 
-from hf_lazydata.api import blocks, chats, inspect, lines, tokenize, tokenize_chats
+from hf_lazydata.api import blocks, chats, lines, tokenize, tokenize_chats
 from hf_lazydata.engines.tokenizer import TokenizerOptions
 from hf_lazydata.errors import InputError, LazyDataError, OptionError
+from hf_lazydata.exporting.api import export
 from hf_lazydata.hf.own_cache import take_options
 from hf_lazydata.hf.plugin import disable, enable
 from hf_lazydata.hf.registry import register
 from hf_lazydata.hf.sharded.builder import ShardedBuilder
 from hf_lazydata.hf.view_builder import ViewBuilder
+from hf_lazydata.inspecting.inspection import Inspection, inspect
 from hf_lazydata.loading.batches import LoaderOptions
 from hf_lazydata.loading.collator import Collator
 from hf_lazydata.loading.loader import Loader
@@ -40,6 +42,7 @@ __all__ = [
     "ChatOptions",
     "Collator",
     "InputError",
+    "Inspection",
     "LazyDataError",
     "LineOptions",
     "Loader",
@@ -63,6 +66,7 @@ __all__ = [
     "chats",
     "disable",
     "enable",
+    "export",
     "inspect",
     "lines",
     "mix",

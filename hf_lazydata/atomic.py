@@ -17,14 +17,21 @@ def temporary_name(path: Path) -> Path:
     return path.with_name(f"{path.name}.{uuid.uuid4().hex}.tmp")
 
 
-def put(path: Path, data: bytes) -> None:
-    """Replace a small file in one step, unless it says that already. Not flushed: a damaged one is made again."""
+def flush_file(path: Path) -> None:
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+
+
+def put(path: Path, data: bytes, *, flushed: bool = False) -> None:
+    """Replace a small file in one step, unless it says that already. One that can be made again needs no flush."""
     with suppress(FileNotFoundError):
         if path.read_bytes() == data:
             return
     temporary = temporary_name(path)
     try:
         temporary.write_bytes(data)
+        if flushed:
+            flush_file(temporary)
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)

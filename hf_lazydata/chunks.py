@@ -34,6 +34,7 @@ class Specials:
     truncates_left: bool = False
     reuses_eos: bool = False  # it adds no EOS to a text that ends with one
     already_framed: bool = False  # ids from elsewhere, which are taken to end their documents themselves
+    unk: int | None = None  # None also where it is only another name for EOS, as in GPT-2
 
     @property
     def between(self) -> int | None:

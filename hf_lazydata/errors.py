@@ -1,5 +1,11 @@
 """Our errors. Each derives from `LazyDataError` and from the built-in that fits."""
 
+import re
+
+# The login of any URL but the Hub's, where @ names a revision; and the query of a web address.
+_LOGIN = re.compile(r"(?<!\bhf)://(?:[^/\s@]*|[^/\s:@]*:(?!\d+/)[^\s@]*)@")
+_QUERY = re.compile(r"(https?://[^\s?]*)\?[^\s'\"]*", re.IGNORECASE)
+
 
 class LazyDataError(Exception):
     """The base of every error that hf_lazydata raises on purpose.
@@ -52,6 +58,10 @@ class StorageError(LazyDataError, OSError):
     """Stored data is damaged, or cannot be written."""
 
 
+class RemoteError(LazyDataError, ConnectionError):
+    """A remote service refused a request, or kept failing."""
+
+
 class FormatVersionError(LazyDataError, ValueError):
     """Stored data was written by a newer release."""
 
@@ -72,7 +82,11 @@ class MissingPackageError(LazyDataError, ModuleNotFoundError):
     """A package that is needed here is not installed."""
 
 
+def without_credentials(text: str) -> str:
+    return _QUERY.sub(r"\1", _LOGIN.sub("://", text)) if "://" in text else text
+
+
 def shown(name: object) -> str:
-    """A user's file name or text, safe to print: control characters cannot reach the terminal."""
-    text = str(name)
+    """A user's file name or text, safe to print: no control character and no credential in a URL gets through."""
+    text = without_credentials(str(name))
     return text if text.isprintable() else repr(text)

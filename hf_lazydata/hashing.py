@@ -8,6 +8,8 @@ import msgspec
 import xxhash
 from datasets.fingerprint import Hasher
 
+from hf_lazydata.remote.files import Remote
+
 Hash = xxhash.xxh3_128
 
 
@@ -26,6 +28,10 @@ def value_key(value: object) -> str:
 
 def read_range(path: str, start: int, stop: int, size: int = 1 << 19) -> Iterator[bytes]:
     """The bytes of a range, in blocks that by default fit the processor's cache."""
+    if isinstance(path, Remote):
+        for data in path.blocks(start, stop):
+            yield from (data[at : at + size] for at in range(0, len(data), size))
+        return
     descriptor = os.open(path, os.O_RDONLY)  # a file object would double the cost of a small file
     try:
         while start < stop and (block := os.pread(descriptor, min(size, stop - start), start)):

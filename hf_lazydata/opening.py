@@ -7,24 +7,37 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+import datasets
+import msgspec
 import numpy as np
 import pyarrow as pa
 
 from hf_lazydata.engines.engine import Engine
 from hf_lazydata.engines.tokenizer import Snapshot, snapshot
 from hf_lazydata.errors import NotFoundError, OptionError, shown
-from hf_lazydata.shards.folders import write_folder
+from hf_lazydata.hf.settings import cache_for
+from hf_lazydata.hf.views import View
+from hf_lazydata.options import pick, refuse_unknown
+from hf_lazydata.packing.recipe import Request
+from hf_lazydata.packing.whole import LOSS_MASK
+from hf_lazydata.parallel.corpus import KIND as PARALLEL
+from hf_lazydata.parallel.corpus import ParallelCorpus
+from hf_lazydata.remote.files import Remote, is_url
+from hf_lazydata.shards.folders import local_folder, write_folder
 from hf_lazydata.shards.options import BuildOptions
-from hf_lazydata.shards.records import MANIFEST
+from hf_lazydata.shards.records import MANIFEST, TOKENIZED, Manifest, read_record
 from hf_lazydata.sources.files import PathLike
 from hf_lazydata.stores import glm
 from hf_lazydata.stores.cached import CachedStore
 from hf_lazydata.stores.megatron import Megatron
 from hf_lazydata.stores.records import read_only
+from hf_lazydata.stores.remote import RemoteStore
 from hf_lazydata.stores.shards import Shards, fields_of, open_shards
 from hf_lazydata.stores.store import InMemory, Origin, Store
 from hf_lazydata.stores.tokens import TokenStore
 from hf_lazydata.stores.writing import write_records
+
+REMOTE_OPTIONS = ["storage_options", "shard_cache_size", "cache_dir"]
 
 
 @dataclass(frozen=True)
@@ -50,7 +63,7 @@ class _Tokenized:
         return read_only(self.tokenizer.specials.wrapped(ids).values)
 
 
-def _field(wanted: str | None, fields: list[str], path: Path) -> str:
+def _field(wanted: str | None, fields: list[str], path: PathLike) -> str:
     usual = [name for name in ("input_ids", "text", "data") if name in fields]
     field = wanted or next(iter(fields if len(fields) == 1 else usual), None)
     if field is None or field not in fields:
@@ -76,6 +89,11 @@ def _origin(path: Path, field: str | None, dtype: Any) -> Origin:
     )
 
 
+def _remote_origin(url: str, field: str | None, options: BuildOptions) -> Origin:
+    store = RemoteStore.open(Remote.of(url, options.storage_options), cache_for(options), options.shard_cache_bytes)
+    return Shards(store, _field(field, ["input_ids", *[LOSS_MASK] * (store.manifest.kind == "chats")], url))
+
+
 def open_store(
     path: PathLike,
     *,
@@ -84,6 +102,7 @@ def open_store(
     in_memory: bool = False,
     map_fn: Callable[[Any], Any] | None = None,
     tokenizer: Any = None,
+    **options: Any,
 ) -> Store:
     """Random access to one of our stores, a GLM `.lazy` folder, or a Megatron pair by its prefix.
 
@@ -95,13 +114,23 @@ def open_store(
         in_memory: Read everything now, rather than mapping it.
         map_fn: Applied to each record as it is read.
         tokenizer: Turns text records into the ids of `tokenizer(text)` as they are read, after `map_fn`.
+        **options: For a store in a bucket: `storage_options`, `shard_cache_size`, and the `cache_dir` of that cache.
     """
-    origin = _origin(Path(path).expanduser().absolute(), field, dtype)
+    refuse_unknown(options, REMOTE_OPTIONS, "open_store()")
+    if is_url(path):
+        origin = _remote_origin(os.fspath(path), field, pick(BuildOptions, options))
+    else:
+        origin = _origin(Path(path).expanduser().absolute(), field, dtype)
     if tokenizer is not None:
         map_fn = _Tokenized(snapshot(tokenizer), map_fn)
     store = Store(InMemory(origin) if in_memory else origin, None, map_fn)
     cached = origin.shards if isinstance(origin, Shards) else None
-    if isinstance(cached, CachedStore) and cached.manifest.kind in ("tokens", "chats") and not (in_memory or map_fn):
+    if (
+        isinstance(cached, CachedStore | RemoteStore)
+        and cached.manifest.kind in TOKENIZED
+        and field in (None, "input_ids")
+        and not (in_memory or map_fn)
+    ):
         store = TokenStore(cached)
     is_text = store.contents.is_text  # loading checks the store now, rather than at its first use
     if tokenizer is not None and not is_text:
@@ -109,6 +138,18 @@ def open_store(
     if dtype is not None and (is_text or store.dtype != dtype):
         raise OptionError(f"{shown(origin)} holds {'text' if is_text else store.dtype}. Leave dtype= out.")
     return store
+
+
+def open_stored(path: PathLike, **options: Any) -> Store | ParallelCorpus | datasets.Dataset:
+    """Whatever of ours is at a path: also a parallel corpus, or the rows that were written to a folder of the cache."""
+    folder = Path(path).expanduser().absolute()
+    manifest = None if is_url(path) else read_record(folder / MANIFEST, Manifest)
+    if manifest and manifest.kind == PARALLEL:
+        return ParallelCorpus(folder)
+    if manifest and (request := msgspec.convert(manifest.facts.get("request"), Request | None)) and request.store:
+        store = TokenStore(CachedStore.open(folder.with_name(request.store)))
+        return View(store, request.recipe(store.specials), CachedStore.open(folder), request).as_dataset()
+    return open_store(path, **options)
 
 
 def write_store(
@@ -132,4 +173,4 @@ def write_store(
         raise OptionError("records must be an iterable of records, such as a list of strings or of dicts.")
     shard_bytes = BuildOptions(max_shard_size=max_shard_size).shard_bytes
     write = partial(write_records, records, dtype)
-    write_folder(Path(path).expanduser(), "records", shard_bytes, write, overwrite=overwrite)
+    write_folder(local_folder(path), "records", shard_bytes, write, overwrite=overwrite)

@@ -9,7 +9,9 @@ from hf_lazydata.errors import shown
 from hf_lazydata.hashing import key_of
 from hf_lazydata.hf.settings import cache_for, progress_bar
 from hf_lazydata.hf.views import View, as_batch
-from hf_lazydata.packing.recipe import Recipe
+from hf_lazydata.packing.options import RowOptions
+from hf_lazydata.packing.recipe import Recipe, Request
+from hf_lazydata.packing.selection import SelectionOptions
 from hf_lazydata.shards.jobs import Job, Runner
 from hf_lazydata.shards.options import BuildOptions
 from hf_lazydata.shards.processes import Advance
@@ -22,7 +24,7 @@ from hf_lazydata.stores.tokens import TokenStore
 
 def _write_rows(work: tuple[Store, Recipe], writer: ShardWriter, advance: Advance) -> dict[str, Any]:
     store, recipe = work
-    if isinstance(store, TokenStore):
+    if isinstance(store, TokenStore) and isinstance(store.cached, CachedStore):
         store.cached.verify()  # damage copied into other shards would pass every later check
     counts: Counter[str] = Counter()
     for rows in recipe.rows(store, counts):
@@ -31,19 +33,24 @@ def _write_rows(work: tuple[Store, Recipe], writer: ShardWriter, advance: Advanc
     return dict(counts)
 
 
-def make_dataset(store: Store, recipe: Recipe, options: BuildOptions) -> datasets.Dataset:
+def make_dataset(
+    store: Store, rows: RowOptions, selection: SelectionOptions, options: BuildOptions
+) -> datasets.Dataset:
+    recipe = Recipe(rows.layout(store.specials), selection)
     kind = recipe.kind
     key = key_of(FORMAT_VERSION, store.fingerprint, kind, recipe, options.shard_bytes)
-    cached = store.cached if isinstance(store, TokenStore) else None
+    cached = store.cached if isinstance(store, TokenStore) and isinstance(store.cached, CachedStore) else None
     source = cached.manifest.facts["input"] if cached else shown(store.origin)
+    request = Request.of(cached.path.name if cached else None, rows, selection)
     if not recipe.is_written:
-        return View(store, recipe, cached or CachedStore.empty(kind, cache_for(options), key, source)).as_dataset()
-    home = CachedStore.build(
-        kind,
-        Runner(cache_for(options), options.shard_bytes, options.force),
-        _write_rows,
-        [Job(key, (store, recipe), kind)],
-        lambda _: progress_bar(f"Writing {kind}", None, " tokens", delay=1),
-        lambda _: {"input": source},
-    )
-    return View(store, recipe, home).as_dataset()
+        home = cached or CachedStore.empty(kind, cache_for(options), key, source)
+    else:
+        home = CachedStore.build(
+            kind,
+            Runner(cache_for(options), options.shard_bytes, options.force),
+            _write_rows,
+            [Job(key, (store, recipe), kind)],
+            lambda _: progress_bar(f"Writing {kind}", None, " tokens", delay=1),
+            lambda _: {"input": source, "request": request},
+        )
+    return View(store, recipe, home, request).as_dataset()

@@ -15,20 +15,23 @@ from hf_lazydata.chunks import Specials
 from hf_lazydata.engines.encoding import Encoder
 from hf_lazydata.engines.tokenizer import Snapshot
 from hf_lazydata.errors import InputError, TokenizerError, shown
-from hf_lazydata.hashing import key_of
-from hf_lazydata.hf.settings import cache_for, progress_bar
+from hf_lazydata.hashing import Hash, key_of
+from hf_lazydata.hf.settings import caches_for, progress_bar
 from hf_lazydata.shards.jobs import Job, Runner
 from hf_lazydata.shards.options import BuildOptions
 from hf_lazydata.shards.processes import Advance, start_method
-from hf_lazydata.shards.records import FORMAT_VERSION, Receipt
+from hf_lazydata.shards.records import FORMAT_VERSION, Manifest, Receipt
 from hf_lazydata.shards.writer import ShardWriter
 from hf_lazydata.sources.dataset import plan_dataset
 from hf_lazydata.sources.identity import HashMemo
 from hf_lazydata.sources.options import ReadOptions
 from hf_lazydata.sources.pieces import Piece, check_columns
+from hf_lazydata.sources.places import PLACES, PlaceLog
 from hf_lazydata.sources.planning import Planner
 from hf_lazydata.sources.source import Skipped, Tally
 from hf_lazydata.stores.cached import CachedStore
+from hf_lazydata.stores.origins import SOURCES, TOKENIZER, job_index, origins_of
+from hf_lazydata.stores.remote import RemoteStore
 from hf_lazydata.stores.report import Report, SkippedRecord
 from hf_lazydata.stores.tokens import TokenStore
 from hf_lazydata.threads import cores
@@ -83,7 +86,7 @@ class Tokenize:
 
     def write(self, piece: Piece, writer: ShardWriter, tally: Tally, counts: Counter[str]) -> None:
         room = (writer.max_bytes - SHARD_OVERHEAD) // self.encoder.engine.dtype.itemsize
-        for chunk in self.encoder.chunks(piece.read(tally), counts):
+        for chunk in self.encoder.chunks(piece.read(tally), counts, tally.places):
             for part in chunk.limited(room):
                 writer.write(part.to_arrow())
             counts["tokens"] += len(chunk.rows.values)
@@ -93,7 +96,8 @@ class Tokenize:
         engine, tally = self.encoder.engine, Tally(advance)
         counts: Counter[str] = Counter()
         try:
-            self.write(piece, writer, tally, counts)
+            with PlaceLog(writer.folder / PLACES) as tally.places:
+                self.write(piece, writer, tally, counts)
         except TokenizerError as error:
             raise TokenizerError(f"{piece}: {error}") from error
         except InputError:
@@ -101,12 +105,17 @@ class Tokenize:
             raise
         piece.confirm()
         counts.update(bad_record=tally.bad, documents_read=tally.bad)
-        facts = {"engine": engine.name, "why_slow": engine.why_slow}
-        return {**facts, "counts": dict(+counts), "skipped": tally.skipped}
+        facts = {"engine": engine.name, "why_slow": engine.why_slow, "dtype": engine.dtype.name}
+        return {
+            **facts,
+            **job_index(writer, len(piece.origins(0)), tally.line_ends),
+            "counts": dict(+counts),
+            "skipped": tally.skipped,
+        }
 
 
-def _processes(task: Tokenize, options: BuildOptions) -> int:
-    if options.num_proc:
+def _processes(task: Tokenize, options: BuildOptions) -> int | None:
+    if options.num_proc or options.on_ray:
         return options.num_proc
     # Spawning runs the user's script again, which we do only when asked to.
     if start_method() != "fork":
@@ -123,11 +132,11 @@ def no_documents(name: object, counts: Counter[str], skipped: Sequence[SkippedRe
 def _report(tokenizer: Snapshot, pieces: Sequence[Piece], receipts: list[Receipt]) -> Report:
     counts: Counter[str] = Counter()
     skipped = []
-    for piece, receipt in zip(pieces, receipts, strict=True):
+    for origins, receipt in zip(origins_of(pieces, receipts), receipts, strict=True):
         counts.update(receipt.facts["counts"])
         for note in sorted(Skipped(*note) for note in receipt.facts["skipped"]):
-            file, line = piece.locate(note)
-            skipped.append(SkippedRecord(shown(file), line, note.cause))
+            file, lines_before = origins[note.span]
+            skipped.append(SkippedRecord(file, lines_before + note.line, note.cause))
     if not counts["documents"]:
         raise no_documents(pieces[0] if pieces else "the dataset", counts, skipped)
     return Report(
@@ -142,6 +151,7 @@ def _report(tokenizer: Snapshot, pieces: Sequence[Piece], receipts: list[Receipt
         tokens_read=counts["text_tokens"],
         special_tokens_added=counts["tokens"] - counts["text_tokens"],
         literal_eos=counts["literal_eos"],
+        unknown_tokens=counts["unknown"],
         tokens_kept=counts["tokens"],
         skipped=skipped,
         jobs=len(receipts),
@@ -151,14 +161,16 @@ def _report(tokenizer: Snapshot, pieces: Sequence[Piece], receipts: list[Receipt
 def build_store(
     data: list[str] | datasets.Dataset, task: Tokenize, reading: ReadOptions, options: BuildOptions
 ) -> TokenStore:
-    cache = cache_for(options)
+    cache, bucket = caches_for(options)
     memo = HashMemo(cache.hashes, forget=options.force)
     piece_bytes = min(options.piece_bytes, PYTHON_PIECE_BYTES) if task.is_python else options.piece_bytes
 
     @contextmanager
     def progress(left: list[Job[Piece]]) -> Iterator[Advance]:
         check_columns([job.work for job in left])
-        if (processes := min(runner.processes, len(left))) > 1:
+        if options.on_ray:
+            task.threads = 1  # Ray gives each job one core
+        elif (processes := min(runner.processes or 1, len(left))) > 1:
             task.close()  # threads do not survive a fork
             task.threads = math.ceil(cores() / processes)
         with progress_bar("Tokenizing", sum(job.size for job in left), "B") as advance:
@@ -166,8 +178,13 @@ def build_store(
 
     def describe(receipts: list[Receipt]) -> dict[str, Any]:
         facts = {"report": _report(task.tokenizer, pieces, receipts), "specials": task.specials}
-        facts |= {"max_shard_size": options.shard_bytes}
-        return dict(msgspec.to_builtins({**facts, "input": str(pieces[0])}))
+        facts |= {"max_shard_size": options.shard_bytes, "dtype": receipts[0].facts["dtype"], "reading": reading}
+        facts |= {"attached": {name: Hash(data).hexdigest() for name, data in attach(receipts).items()}}
+        return dict(msgspec.json.decode(msgspec.json.encode({**facts, "input": str(pieces[0])})))
+
+    def attach(receipts: list[Receipt]) -> dict[str, bytes]:
+        tokenizer = {TOKENIZER: task.tokenizer.config.encode()} if task.tokenizer.config else {}
+        return {SOURCES: msgspec.json.encode(list(origins_of(pieces, receipts))), **tokenizer}
 
     with closing(task):
         pieces: Sequence[Piece]
@@ -183,7 +200,17 @@ def build_store(
         # Reading small files is all Python and system calls, at which threads only get in each other's way.
         are_small = not isinstance(data, datasets.Dataset) and sum(job.size for job in jobs) < len(data) * SMALL_FILE
         readers = 1 if are_small or task.is_python else min(cores(), THREADS_PER_PROCESS)
-        runner = Runner(cache, options.shard_bytes, options.force, _processes(task, options), readers)
-        store = CachedStore.build(task.kind, runner, task, jobs, progress, describe, task.specials)
+        runner = Runner(
+            bucket or cache, options.shard_bytes, options.force, _processes(task, options), readers, options.on_ray
+        )
+        store: CachedStore | RemoteStore
+        if bucket:
+            receipts, ran = runner.run(task, jobs, progress)
+            path = bucket.store(key_of(task.kind, [job.key for job in jobs], task.specials))
+            manifest = Manifest(kind=task.kind, facts=describe(receipts), jobs=receipts)
+            RemoteStore.publish(path, manifest, attach(receipts))
+            store = RemoteStore(path, manifest, cache, options.shard_cache_bytes, ran)
+        else:
+            store = CachedStore.build(task.kind, runner, task, jobs, progress, describe, task.specials, attach)
     memo.save()
     return TokenStore(store)

@@ -1,10 +1,16 @@
+import os
+import uuid
+
 import datasets
 import pytest
 
+from hf_lazydata.remote import retrying
 from hf_lazydata.sources import streams
+from tests.support import servers
 from tests.support.tokenizers import GPT2, load
 
 datasets.disable_progress_bars()
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"  # botocore would ask there for a region or for credentials
 
 
 @pytest.fixture(autouse=True)
@@ -36,3 +42,25 @@ def tiny():
 def small_blocks(monkeypatch):
     """Sets the size in which files are read, so that small files meet every boundary."""
     return lambda size: monkeypatch.setattr(streams, "BLOCK_BYTES", size)
+
+
+@pytest.fixture(scope="session")
+def s3_service():
+    with servers.s3_server() as server:
+        yield server
+
+
+@pytest.fixture
+def quick_retries(monkeypatch):
+    monkeypatch.setattr(retrying, "PAUSES", (0, 0, 0))
+    monkeypatch.setattr("s3fs.S3FileSystem.retries", 1)
+
+
+@pytest.fixture
+def s3(s3_service, quick_retries):
+    """The server, with `bucket` the URL of an empty one."""
+    s3_service.faults.clear()
+    s3_service.fs.mkdir(name := f"bucket-{uuid.uuid4().hex[:8]}")
+    s3_service.requests.clear()
+    s3_service.bucket = f"s3://{name}"
+    return s3_service

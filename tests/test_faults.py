@@ -77,7 +77,7 @@ def stall(build):
     """Makes the process hang in its third job, with that job's lock held and its shard half written."""
     from hf_lazydata.shards.writer import ShardWriter
 
-    finish, calls = ShardWriter.finish, iter(range(2))
+    finish, calls = ShardWriter.finish, iter(range(4))  # each job calls it twice
     ShardWriter.finish = lambda writer: finish(writer) if next(calls, None) is not None else time.sleep(100)
 
 

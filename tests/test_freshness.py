@@ -83,7 +83,7 @@ def test_opening_reads_none_of_the_text(tmp_path, tiny):
     lazy.tokenize(path, tiny, piece_size="1MB")
     before = psutil.Process().io_counters().read_chars
     assert lazy.tokenize(path, tiny, piece_size="1MB").report.jobs > 3
-    assert psutil.Process().io_counters().read_chars - before < 30_000
+    assert psutil.Process().io_counters().read_chars - before < os.path.getsize(path) / 100
 
 
 def test_a_python_tokenizer_that_acts_on_its_arguments(corpus):

@@ -8,8 +8,10 @@ class LmBlocks(lazy.ViewBuilder):
 
     OPTIONS = (lazy.TokenizerOptions, lazy.ReadOptions, lazy.BlockOptions, lazy.SelectionOptions)
 
+    def tokenized(self, files: list[str], **run: Any) -> Any:
+        lazy.BlockOptions(**self.options(lazy.BlockOptions)).layout(self.tokenizer.specials)  # fails before any work
+        return lazy.tokenize(files, self.tokenizer, **self.options(lazy.ReadOptions), **run)
+
     def _make_split(self, split: str, files: list[str], **run: Any) -> Any:
-        packing = self.options(lazy.BlockOptions)
-        lazy.BlockOptions(**packing).layout(self.tokenizer.specials)  # refuses what cannot work, before any work
-        store = lazy.tokenize(files, self.tokenizer, **self.options(lazy.ReadOptions), **run)
-        return lazy.blocks(store, **packing, **self.selection(split), download_mode=run.get("download_mode"))
+        store, rows = self.tokenized(files, **run), self.options(lazy.BlockOptions) | self.selection(split)
+        return lazy.blocks(store, **rows, streaming=run["streaming"], download_mode=run.get("download_mode"))

@@ -8,9 +8,11 @@ class LmChat(lazy.ViewBuilder):
 
     OPTIONS = (lazy.TokenizerOptions, lazy.RecordOptions, lazy.ChatOptions, lazy.SelectionOptions)
 
+    def tokenized(self, files: list[str], **run: Any) -> Any:
+        return lazy.tokenize_chats(files, self.loaded_tokenizer, **self.options(lazy.RecordOptions), **run)
+
     def _make_split(self, split: str, files: list[str], **run: Any) -> Any:
         if run.pop("streaming"):
             raise lazy.OptionError("lm_chat does not stream. Leave streaming= out.")
-        store = lazy.tokenize_chats(files, self.loaded_tokenizer, **self.options(lazy.RecordOptions), **run)
         rows = self.options(lazy.ChatOptions) | self.selection(split)
-        return lazy.chats(store, **rows, download_mode=run.get("download_mode"))
+        return lazy.chats(self.tokenized(files, **run), **rows, download_mode=run.get("download_mode"))

@@ -8,10 +8,12 @@ class LmLines(lazy.ViewBuilder):
 
     OPTIONS = (lazy.TokenizerOptions, lazy.ReadOptions, lazy.LineOptions, lazy.SelectionOptions)
 
-    def _make_split(self, split: str, files: list[str], **run: Any) -> Any:
-        packing, reading = self.options(lazy.LineOptions), self.options(lazy.ReadOptions)
-        lazy.LineOptions(**packing).layout(self.tokenizer.specials)  # refuses what cannot work, before any work
-        if "separator" not in reading:
+    def tokenized(self, files: list[str], **run: Any) -> Any:
+        lazy.LineOptions(**self.options(lazy.LineOptions)).layout(self.tokenizer.specials)  # fails before any work
+        if "separator" not in (reading := self.options(lazy.ReadOptions)):
             reading.setdefault("sample_by", "line")
-        store = lazy.tokenize(files, self.tokenizer, **reading, **run)
-        return lazy.lines(store, **packing, **self.selection(split), download_mode=run.get("download_mode"))
+        return lazy.tokenize(files, self.tokenizer, **reading, **run)
+
+    def _make_split(self, split: str, files: list[str], **run: Any) -> Any:
+        store, rows = self.tokenized(files, **run), self.options(lazy.LineOptions) | self.selection(split)
+        return lazy.lines(store, **rows, streaming=run["streaming"], download_mode=run.get("download_mode"))

@@ -4,6 +4,7 @@ from typing import Any
 import hf_lazydata as lazy
 
 FILES = ("source", "target", "source_factors", "target_factors")
+FOR_JOBS = {"num_proc", "piece_size", "shard_cache_size"}  # these files are read by one job
 
 
 class ParallelText(lazy.ViewBuilder):
@@ -37,8 +38,10 @@ class ParallelText(lazy.ViewBuilder):
     def _make_split(self, split: str, files: list[str], **run: Any) -> Any:
         if run.pop("streaming"):
             raise lazy.OptionError("parallel_text has to read all of its files first. Leave streaming= out.")
-        return self.corpus(split, **{name: run[name] for name in run.keys() - {"num_proc", "piece_size"}}).as_dataset()
+        return self.corpus(split, **{name: run[name] for name in run.keys() - FOR_JOBS}).as_dataset()
 
 
 def _below(base: Any, files: Any) -> Any:
-    return [_below(base, file) for file in files] if isinstance(files, list | tuple) else os.path.join(base, files)
+    if isinstance(files, list | tuple):
+        return [_below(base, file) for file in files]
+    return files if "://" in str(files) else os.path.join(base, files)

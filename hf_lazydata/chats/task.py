@@ -84,13 +84,18 @@ class TokenizeChats(Tokenize):
                 numbered.source.bad(line, numbered.source.invalid_text(error.object[error.start]))
             else:
                 counts["text_bytes"] += size
+                numbered.source.found([line])
                 yield text, spans
 
-    def _store(self, chats: list[tuple[str, Spans]], writer: ShardWriter, counts: Counter[str]) -> None:
+    def _store(self, chats: list[tuple[str, Spans]], writer: ShardWriter, tally: Tally, counts: Counter[str]) -> None:
         ids, masks, redone = encode_chats(
             self.encoder.engine, [text for text, _ in chats], [spans for _, spans in chats]
         )
         filled = np.flatnonzero(ids.lengths)
+        if tally.places:
+            tally.places.dropped(counts["documents"] + counts["no_tokens"] + np.flatnonzero(ids.lengths == 0))
+        if (unk := self.tokenizer.specials.unk) is not None:
+            counts["unknown"] += int(np.count_nonzero(ids.values == unk))
         counts.update(documents_read=len(ids), documents=len(filled), no_tokens=len(ids) - len(filled), redone=redone)
         counts.update(text_tokens=len(ids.values), tokens=len(ids.values))
         writer.write(pa.record_batch({"input_ids": ids.to_arrow(), LOSS_MASK: masks.to_arrow()}).take(filled))
@@ -102,7 +107,7 @@ class TokenizeChats(Tokenize):
             for chat in self._rendered(numbered, counts):
                 held.append(chat)
                 if (size := size + len(chat[0])) >= CHARACTERS_AT_ONCE:
-                    self._store(held, writer, counts)
+                    self._store(held, writer, tally, counts)
                     held, size = [], 0
         if held:
-            self._store(held, writer, counts)
+            self._store(held, writer, tally, counts)

@@ -7,7 +7,8 @@ import typer
 from hf_lazydata.cli.build import build
 from hf_lazydata.cli.cache import list_stores, prune, verify
 from hf_lazydata.cli.prepare import prepare
-from hf_lazydata.errors import LazyDataError, OptionError
+from hf_lazydata.cli.stored import export, inspect
+from hf_lazydata.errors import LazyDataError, OptionError, shown
 
 ABOUT = """Tokenize once, read lazily.
 
@@ -24,6 +25,8 @@ def _group(about: str) -> typer.Typer:
 app, cache_app = _group(ABOUT), _group("Show and free the space that the cache takes.")
 app.command()(build)
 app.command()(prepare)
+app.command()(inspect)
+app.command()(export)
 app.command()(verify)
 app.add_typer(cache_app, name="cache")
 cache_app.command("list")(list_stores)
@@ -33,6 +36,6 @@ cache_app.command()(prune)
 def main() -> None:
     try:
         app()
-    except LazyDataError as error:
-        print(f"Error: {error}", file=sys.stderr)
+    except (LazyDataError, OSError) as error:
+        print(f"Error: {error if isinstance(error, LazyDataError) else shown(error)}", file=sys.stderr)
         sys.exit(2 if isinstance(error, OptionError) else 1)

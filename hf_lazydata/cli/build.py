@@ -6,13 +6,16 @@ from typing import Annotated
 from typer import Argument, Option
 
 import hf_lazydata as lazy
-from hf_lazydata.cli.cache import CacheDir
-from hf_lazydata.errors import shown
+from hf_lazydata.cli.options import Format, Overwrite, ShardSize, Storage, storage_from
+from hf_lazydata.errors import OptionError, shown
+from hf_lazydata.exporting.api import check_export
 from hf_lazydata.hf.registry import shipped_builder
+from hf_lazydata.remote.files import is_url
+from hf_lazydata.stores.report import labelled
 
 
 def build(
-    files: Annotated[list[str], Argument(help="Files, folders or quoted glob patterns.")],
+    files: Annotated[list[str], Argument(help="Files, folders, URLs or quoted glob patterns.")],
     tokenizer: Annotated[str, Option(help="A Hub name or a folder.")],
     block_size: Annotated[int, Option(help="Tokens in a row.")],
     lines: Annotated[bool, Option("--lines", help="One truncated row for each document, not blocks.")] = False,
@@ -31,9 +34,14 @@ def build(
     encoding: Annotated[str | None, Option(help="The files' encoding. [default: utf-8]")] = None,
     on_bad_records: Annotated[str | None, Option(help="error or skip. [default: error]")] = None,
     num_proc: Annotated[int | None, Option(help="Worker processes. [default: all cores are used]")] = None,
-    max_shard_size: Annotated[str | None, Option(help="The largest shard. [default: 500MB]")] = None,
+    executor: Annotated[str | None, Option(help="local, or ray for a Ray cluster. [default: local]")] = None,
+    max_shard_size: ShardSize = None,
     piece_size: Annotated[str | None, Option(help="The input of one job. [default: 256MB]")] = None,
-    cache_dir: CacheDir = None,
+    cache_dir: Annotated[str | None, Option(help="A folder or a bucket. [default: HF_DATASETS_CACHE]")] = None,
+    storage_options: Storage = None,
+    output: Annotated[str | None, Option(help="Also export the rows to this folder or URL.")] = None,
+    format: Format = "arrow",
+    overwrite: Overwrite = False,
     force: Annotated[bool, Option("--force", help="Tokenize again what the cache holds.")] = False,
 ) -> None:
     """Tokenize FILES into the cache and print the report. load_dataset with the same options then opens at once.
@@ -56,15 +64,31 @@ def build(
         "on_bad_records": on_bad_records,
         "max_shard_size": max_shard_size,
         "piece_size": piece_size,
+        "executor": executor,
     }
+    storage = storage_from(storage_options)
+    if output:
+        if validation_fraction and format in ("megatron", "glm"):
+            raise OptionError(f"A {format} export holds one split. Leave --validation-fraction out.")
+        check_export(output, overwrite, format, storage)
     builder = shipped_builder("lm_chat" if chats else "lm_lines" if lines else "lm_blocks")(
         data_files=files,
         tokenizer=tokenizer,
         block_size=block_size,
-        cache_dir=str(cache_dir) if cache_dir else None,
+        cache_dir=cache_dir,
+        storage_options=storage,
         **{name: value for name, value in options.items() if value is not None},
     )
-    builder.download_and_prepare(num_proc=num_proc, download_mode="force_redownload" if force else None)
-    dataset = builder.as_dataset("train")
-    print(lazy.inspect(dataset))
-    print(f"{'store':<10} {shown(Path(dataset.cache_files[0]['filename']).parent)}")
+    run = {"num_proc": num_proc, "download_mode": "force_redownload" if force else None}
+    if is_url(cache_dir) and not output:  # it may be far larger than this machine's disk
+        store = builder.tokenized(list(builder.config.data_files["train"]), **builder._run_options(run))
+        print(store.report, labelled([("store", shown(store.path))]), sep="\n")
+        return
+    builder.download_and_prepare(**run)
+    splits = builder.as_dataset()
+    home = Path(splits["train"].cache_files[0]["filename"]).parent
+    print(lazy.inspect(splits).report, labelled([("store", shown(home))]), sep="\n")
+    if output:
+        size = max_shard_size or lazy.BuildOptions.max_shard_size
+        lazy.export(splits, output, overwrite, format=format, max_shard_size=size, storage_options=storage)
+        print(labelled([("export", shown(output))]))

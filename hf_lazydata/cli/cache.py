@@ -8,7 +8,10 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from hf_lazydata.atomic import writing_to
+from hf_lazydata.cli.options import CacheDir
 from hf_lazydata.errors import NotFoundError, shown
+from hf_lazydata.export_record import RECORD, ExportRecord, read_export
+from hf_lazydata.exporting.destination import checksum_at
 from hf_lazydata.hf.settings import cache_for, progress_bar
 from hf_lazydata.shards import upkeep
 from hf_lazydata.shards.cache import FOLDER, Cache
@@ -17,10 +20,8 @@ from hf_lazydata.shards.options import BuildOptions
 from hf_lazydata.shards.records import MANIFEST
 from hf_lazydata.stores.cached import CachedStore
 
-CacheDir = Annotated[Path | None, Option(help="The datasets cache. [default: HF_DATASETS_CACHE]")]
 
-
-def _cache(cache_dir: Path | None) -> Cache:
+def _cache(cache_dir: Path | str | None) -> Cache:
     return cache_for(BuildOptions(cache_dir=cache_dir))
 
 
@@ -34,8 +35,16 @@ def _verify_folder(path: Path) -> None:
     print(f"{len(folder.shards):,} shards, 0 damaged")
 
 
+def _verify_export(path: Path, record: ExportRecord) -> None:
+    changed = [name for name, checksum in record.files.items() if checksum_at(path / name) != checksum]
+    for name in changed:
+        print(f"changed or missing: {shown(path / name)}")
+    print(f"{len(record.files):,} files, {len(changed)} changed")
+    raise Exit(1 if changed else 0)
+
+
 def verify(
-    path: Annotated[Path | None, Argument(help="A store or a cache folder. [default: the whole cache]")] = None,
+    path: Annotated[Path | None, Argument(help="A store, an export or a cache. [default: the whole cache]")] = None,
     cache_dir: CacheDir = None,
     repair: Annotated[bool, Option("--repair", help="Remove damaged jobs, so the next load rebuilds them.")] = False,
 ) -> None:
@@ -44,6 +53,8 @@ def verify(
     Example: hf-lazydata verify --repair
     """
     path = path and path.resolve()
+    if path and (record := read_export(path / RECORD)):
+        return _verify_export(path, record)
     store = path if path and (path / MANIFEST).is_file() else None
     if store and not CachedStore.is_at(store):
         return _verify_folder(store)
@@ -72,7 +83,10 @@ def verify(
 
 
 def list_stores(cache_dir: CacheDir = None) -> None:
-    """Show the stores in the cache, the most recently used first. Stores may share jobs, and so space."""
+    """Show the stores in the cache, the most recently used first. Stores may share jobs, and so space.
+
+    Example: hf-lazydata cache list --cache-dir /scratch/datasets
+    """
     cache = _cache(cache_dir)
     entries = sorted(upkeep.entries(cache), key=lambda entry: -entry.last_used)
     row = "{:<12}  {:<10}  {:>13}  {:<16}  {}".format
@@ -83,6 +97,8 @@ def list_stores(cache_dir: CacheDir = None) -> None:
         print(row(entry.path.name[:12], kind, _megabytes(upkeep.job_bytes(cache, entry.jobs)), used, shown(source)))
     stored = upkeep.job_bytes(cache, (key for entry in entries for key in entry.jobs))
     leftovers = upkeep.leftover_bytes(cache, entries)
+    if copied := upkeep.copied_bytes(cache):
+        print(f"{_megabytes(copied)} in copies of remote shards, which `cache prune --all` removes")
     print(f"{_megabytes(stored)} in stores and {_megabytes(leftovers)} of leftovers, in {shown(cache.root)}")
 
 
@@ -109,6 +125,6 @@ def prune(
         return everything or is_old or entry.path.name in named
 
     with writing_to(cache.root):
-        pruned = upkeep.prune(cache, chosen, forget_hashes=everything, dry_run=dry_run)
+        pruned = upkeep.prune(cache, chosen, everything=everything, dry_run=dry_run)
     freed = f"{'Would free' if dry_run else 'Freed'} {_megabytes(pruned.bytes)}"
     print(f"{freed}. Stores: {pruned.stores} removed, {len(keys) - pruned.stores} kept ({pruned.spared} as in use).")

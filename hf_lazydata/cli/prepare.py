@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import hf_lazydata as lazy
+from hf_lazydata.cli.options import ShardSize
 from hf_lazydata.errors import OptionError
 
 
@@ -17,11 +18,11 @@ def _per_side(name: str, text: str | None) -> tuple[int, ...] | int | None:
 
 
 def prepare(
-    output: Annotated[Path, Argument(help="The folder to write.")],
-    source: Annotated[Path, Option(help="One sentence a line.")],
-    target: Annotated[Path, Option(help="One sentence a line.")],
-    source_factors: Annotated[list[Path] | None, Option(help="A factor file; repeat for more.")] = None,
-    target_factors: Annotated[list[Path] | None, Option(help="A factor file; repeat for more.")] = None,
+    output: Annotated[str, Argument(help="The folder to write.")],
+    source: Annotated[str, Option(help="One sentence a line.")],
+    target: Annotated[str, Option(help="One sentence a line.")],
+    source_factors: Annotated[list[str] | None, Option(help="A factor file; repeat for more.")] = None,
+    target_factors: Annotated[list[str] | None, Option(help="A factor file; repeat for more.")] = None,
     tokenizer: Annotated[str | None, Option(help="A Hub name or a folder, in place of word vocabularies.")] = None,
     shared_vocab: Annotated[bool, Option("--shared-vocab", help="One vocabulary for both sides.")] = False,
     source_vocab: Annotated[Path | None, Option(help="A JSON vocabulary to use as it is.")] = None,
@@ -38,7 +39,7 @@ def prepare(
     bucket_scaling: Annotated[bool, Option("--bucket-scaling", help="Scale buckets by the length ratio.")] = False,
     bucketing: Annotated[bool, Option(help="Without it there is one bucket.")] = True,
     encoding: Annotated[str | None, Option(help="The files' encoding. [default: utf-8]")] = None,
-    max_shard_size: Annotated[str | None, Option(help="The largest shard. [default: 500MB]")] = None,
+    max_shard_size: ShardSize = None,
 ) -> None:
     """Prepare parallel text in OUTPUT, for lazy.ParallelCorpus, and print its statistics.
 

@@ -13,8 +13,9 @@ from hf_lazydata.chunks import Chunk
 from hf_lazydata.engines.cutting import LongDocument, Part
 from hf_lazydata.engines.engine import Engine
 from hf_lazydata.engines.tokenizer import Snapshot
-from hf_lazydata.ragged import Ragged
+from hf_lazydata.ragged import Array, Ragged
 from hf_lazydata.sources.batches import Fragment, Texts, rebatch
+from hf_lazydata.sources.places import PlaceLog
 from hf_lazydata.threads import ordered_map
 from hf_lazydata.utf8 import one_row
 
@@ -35,7 +36,9 @@ class Encoder:
 
     def __init__(self, tokenizer: Snapshot, threads: int) -> None:
         self.engine = Engine(tokenizer, threads)
-        self._frame, self._eos = tokenizer.specials.stored, tokenizer.specials.eos
+        self._frame = tokenizer.specials.stored
+        counted = {"literal_eos": tokenizer.specials.eos, "unknown": tokenizer.specials.unk}
+        self._counted = {name: id for name, id in counted.items() if id is not None}
         self._threads = threads
         self._pool = ThreadPoolExecutor(threads, "hf_lazydata-encode")
 
@@ -58,27 +61,32 @@ class Encoder:
         if document:  # it goes on in the next piece
             yield _Batch.of(document.rest(last=False))
 
-    def _encode(self, batch: _Batch) -> tuple[Chunk, Counter[str]]:
-        texts = batch.texts
+    def _encode(self, batch: _Batch) -> tuple[Chunk, Counter[str], Array]:
+        """Also gives the rows of the batch that were dropped."""
+        texts, kept = batch.texts, np.ones(len(batch.texts), bool)
         whole = batch.first and batch.last
         counts = Counter(documents_read=len(texts) if batch.last else 0, null=texts.null_count)
         if whole:
             blank = pc.or_(pc.utf8_is_space(texts), pc.equal(pc.binary_length(texts), 0))
             counts["blank"] = blank.true_count
             if counts["blank"] or counts["null"]:
-                texts = texts.filter(pc.invert(blank))
+                kept = ~blank.fill_null(True).to_numpy(zero_copy_only=False)
+                texts = texts.filter(kept)
         ids, counts["redone"] = self.engine.encode(texts)
         if not whole:
             ids = Ragged.single(ids.values[batch.skip :])
         elif not (lengths := ids.lengths).all():
             ids = ids.take(np.flatnonzero(lengths))
+            kept[np.flatnonzero(kept)[lengths == 0]] = False
             counts["no_tokens"] = len(texts) - len(ids)
-        counts["literal_eos"] = 0 if self._eos is None else int(np.count_nonzero(ids.values == self._eos))
+        counts.update({name: int(np.count_nonzero(ids.values == id)) for name, id in self._counted.items()})
         counts.update(documents=len(ids) if batch.last else 0, text_tokens=len(ids.values))
-        return Chunk(ids, batch.first, batch.last).framed(self._frame), counts
+        return Chunk(ids, batch.first, batch.last).framed(self._frame), counts, np.flatnonzero(~kept)
 
-    def chunks(self, items: Iterable[Texts], counts: Counter[str]) -> Iterator[Chunk]:
-        for chunk, more in ordered_map(self._encode, self._batches(items, counts), self._pool, self._threads):
+    def chunks(self, items: Iterable[Texts], counts: Counter[str], places: PlaceLog | None = None) -> Iterator[Chunk]:
+        for chunk, more, dropped in ordered_map(self._encode, self._batches(items, counts), self._pool, self._threads):
+            if places and len(dropped):
+                places.dropped(counts["documents_read"] + dropped)
             counts.update(more)
             if len(chunk.rows):
                 yield chunk

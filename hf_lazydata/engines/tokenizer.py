@@ -111,7 +111,8 @@ def _specials(tokenizer: Any, argument: str) -> Specials:
         bare, full = (_ids(tokenizer, argument, tokenizer.eos_token, framed=framed) for framed in (False, True))
         reuses_eos = full == own.head + bare
     bert_like = sep in own.tail and tokenizer.cls_token_id in own.head + own.tail
-    return Specials(own, eos, sep, bert_like, tokenizer.truncation_side == "left", reuses_eos)
+    unk = None if tokenizer.unk_token_id == eos else tokenizer.unk_token_id
+    return Specials(own, eos, sep, bert_like, tokenizer.truncation_side == "left", reuses_eos, unk=unk)
 
 
 def _python_key(tokenizer: Any, config: str | None) -> str:
@@ -158,6 +159,7 @@ def snapshot(
         None if plain else _python_key(tokenizer, config),
         specials.stored,
         specials.eos,
+        specials.unk,
         splits,
         tokenizers.__version__.split(".")[:2],
     )

@@ -1,6 +1,8 @@
 """`data_files` and `data_dir` as datasets understands them, without its slow look at each file's metadata."""
 
 import os
+import tempfile
+from pathlib import Path
 from typing import Any
 
 from datasets.data_files import (
@@ -12,6 +14,9 @@ from datasets.data_files import (
 )
 
 from hf_lazydata.errors import NotFoundError, OptionError, shown
+from hf_lazydata.remote import listing
+from hf_lazydata.remote.files import Remote, is_url
+from hf_lazydata.remote.service import StorageOptions
 from hf_lazydata.sources.files import find_files, matches
 
 
@@ -21,16 +26,30 @@ def _patterns(data_files: Any) -> dict[str, Any]:
     return {split: each[0] if each and isinstance(each[0], tuple) else each for split, each in patterns.items()}
 
 
-def resolve(data_files: Any, data_dir: str | os.PathLike[str] | None) -> DataFilesDict:
+def _split_patterns(base: str) -> Any:
+    if not isinstance(base, Remote):
+        return get_data_patterns(base)
+    # The rules go by names alone, so they are applied to one listing, made with our retries and credentials.
+    with tempfile.TemporaryDirectory() as folder:
+        for file in listing.below(base):
+            if ".." not in (name := Path(file.removeprefix(base).lstrip("/"))).parts:
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                (folder / name).touch()
+        return get_data_patterns(folder)
+
+
+def resolve(data_files: Any, data_dir: str | os.PathLike[str] | None, storage: StorageOptions) -> DataFilesDict:
     """The files of each split. Without `data_files`, the names in `data_dir` tell the splits."""
-    base = os.path.abspath(os.path.expanduser(data_dir or ""))
+    base = (
+        Remote.of(str(data_dir), storage) if is_url(data_dir) else os.path.abspath(os.path.expanduser(data_dir or ""))
+    )
     if data_files is not None:
-        splits = {split: find_files(each, base) for split, each in _patterns(data_files).items()}
+        splits = {split: find_files(each, base, storage) for split, each in _patterns(data_files).items()}
     elif data_dir is None:
         raise OptionError("There is nothing to read. Pass data_files= or data_dir=.")
     else:
         try:
-            patterns = get_data_patterns(base)
+            patterns = _split_patterns(base)
         except EmptyDatasetError:
             raise NotFoundError(f"There are no data files in {shown(base)}. Check data_dir.") from None
         splits = {

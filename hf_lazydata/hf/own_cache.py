@@ -7,11 +7,11 @@ from typing import Any
 import datasets
 from datasets.naming import _split_re
 
-from hf_lazydata.errors import OptionError
+from hf_lazydata.errors import OptionError, without_credentials
 from hf_lazydata.options import Options, names, pick, refuse_unknown
 from hf_lazydata.shards.options import BuildOptions
 
-STOCK_ARGUMENTS = {*inspect.signature(datasets.DatasetBuilder).parameters, "max_shard_size"}
+STOCK_ARGUMENTS = {*inspect.signature(datasets.DatasetBuilder).parameters, "max_shard_size", "executor"}
 
 
 def check_split_name(split: str) -> None:
@@ -38,10 +38,11 @@ def undefined_methods(cls: type[Any]) -> list[str]:
 
 class OwnCacheBuilder(datasets.DatasetBuilder):  # type: ignore[misc]
     def __init__(self, cache_dir: str | None = None, *arguments: Any, **options: Any) -> None:
-        self._build_options = {"cache_dir": cache_dir, "max_shard_size": options.pop("max_shard_size", None)}
+        self._build_options = {name: options.pop(name, None) for name in ("max_shard_size", "executor")}
+        self._build_options |= {"cache_dir": cache_dir, "storage_options": options.get("storage_options") or None}
         # With a URL for a cache, the base class makes no folder and no lock: a read-only cache has to open.
         super().__init__("unused://", *arguments, **{"config_id": "own-cache", **options})
-        self._cache_dir = self._output_dir = str(cache_dir or datasets.config.HF_DATASETS_CACHE)
+        self._cache_dir = self._output_dir = without_credentials(str(cache_dir or datasets.config.HF_DATASETS_CACHE))
 
     def _use_legacy_cache_dir_if_possible(self, dataset_module: object) -> None:
         pass

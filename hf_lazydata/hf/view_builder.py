@@ -12,12 +12,14 @@ from datasets.naming import _split_re
 from datasets.table import InMemoryTable, concat_tables
 
 from hf_lazydata.engines.tokenizer import Snapshot, load_tokenizer, snapshot
-from hf_lazydata.errors import NotFoundError, OptionError
+from hf_lazydata.errors import NotFoundError, OptionError, without_credentials
 from hf_lazydata.hashing import key_of
 from hf_lazydata.hf.data_files import resolve
 from hf_lazydata.hf.own_cache import OwnCacheBuilder, check_split_name
 from hf_lazydata.options import names, pick, refuse_unknown
 from hf_lazydata.packing.selection import SelectionOptions
+from hf_lazydata.remote.files import is_url
+from hf_lazydata.remote.service import with_token
 from hf_lazydata.shards.options import BuildOptions
 
 # Arguments that datasets passes to every builder.
@@ -41,12 +43,13 @@ class ViewBuilder(OwnCacheBuilder):
         if given.pop("features", None) is not None:
             raise OptionError("This builder's features are fixed. Call .cast(features) on the result instead.")
         self._trusted = given.pop("trust_remote_code", False)
-        known = [*names(*self.OPTIONS), "max_shard_size", "piece_size"]
+        known = [*names(*self.OPTIONS), "max_shard_size", "piece_size", "executor", "shard_cache_size"]
         refuse_unknown(given, known, stock.get("dataset_name") or type(self).__name__)
         self._given = {name: value for name, value in given.items() if value is not None}
         for cls in (*self.OPTIONS, BuildOptions):
             pick(cls, self._given)
-        files = resolve(data_files, data_dir)
+        storage = with_token(stock.get("storage_options"), stock.get("token"))
+        files = resolve(data_files, data_dir, storage)
         if "validation_fraction" in self._given:
             if "validation" in files or "train" not in files or "part" in self._given:
                 raise OptionError(
@@ -55,8 +58,8 @@ class ViewBuilder(OwnCacheBuilder):
             files["validation"] = files["train"]
         for split in files:
             check_split_name(split)
-        super().__init__(cache_dir, data_files=files, data_dir=data_dir, **stock)
-        self._build_options |= self.options(BuildOptions)
+        super().__init__(cache_dir, data_files=files, data_dir=data_dir and without_credentials(str(data_dir)), **stock)
+        self._build_options |= self.options(BuildOptions) | {"storage_options": storage}
         self._splits: dict[str, datasets.Dataset] = {}
 
     def options(self, *classes: type[Any]) -> dict[str, Any]:
@@ -104,8 +107,8 @@ class ViewBuilder(OwnCacheBuilder):
         self, output_dir: str | None = None, *, file_format: str = "arrow", **arguments: Any
     ) -> None:
         if output_dir is not None or file_format != "arrow":
-            raise OptionError("These rows live in the cache. To write them elsewhere, use save_to_disk or to_parquet.")
-        run = self._run_options(arguments)
+            raise OptionError("These rows live in the cache. To write them elsewhere, use lazy.export.")
+        run = self._run_options({name: each for name, each in arguments.items() if name != "storage_options"})
         splits = datasets.SplitDict(dataset_name=self.dataset_name)
         for generator in self._split_generators(None):
             self._prepare_split(generator, **run)
@@ -133,7 +136,13 @@ class ViewBuilder(OwnCacheBuilder):
         return datasets.Dataset(table, info=self.info, split=name, fingerprint=key_of(identity)[:16])
 
     def _get_examples_iterable_for_split(self, split_generator: datasets.SplitGenerator) -> Any:
-        stream = self._make_split(split_generator.name, list(split_generator.gen_kwargs["files"]), streaming=True)
+        run = self._run_options({})
+        if "executor" in run and not is_url(run.get("cache_dir")):
+            raise OptionError("A stream runs no jobs, unless cache_dir= is a bucket. Leave executor= out.")
+        run = run if is_url(run.get("cache_dir")) else {}
+        stream = self._make_split(
+            split_generator.name, list(split_generator.gen_kwargs["files"]), streaming=True, **run
+        )
         self.info.features = stream.features
         return stream._ex_iterable
 

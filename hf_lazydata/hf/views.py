@@ -6,7 +6,7 @@ So the dataset pickles in a few KB, and `.map` keeps its cache files beside the 
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,10 +17,13 @@ from datasets.table import MemoryMappedTable
 
 from hf_lazydata.hashing import key_of
 from hf_lazydata.packing.layout import Layout, Rows
-from hf_lazydata.packing.recipe import Recipe
+from hf_lazydata.packing.recipe import Recipe, Request
 from hf_lazydata.stores.cached import ANCHOR, CachedStore
 from hf_lazydata.stores.report import Report
 from hf_lazydata.stores.store import Store
+
+# The calls on a table after which a row's place in the view can still be told.
+KEEP_ROWS = ("slice", "drop", "select", "remove_column", "replace_schema_metadata", "cast", "combine_chunks")
 
 
 def features_of(layout: Layout, dtype: np.dtype[Any]) -> datasets.Features:
@@ -46,6 +49,7 @@ class View:
     store: Store
     recipe: Recipe
     home: CachedStore
+    request: Request
 
     def __deepcopy__(self, memo: object) -> "View":
         return self
@@ -95,9 +99,11 @@ def mapped_dataset(
     return datasets.Dataset(table, info=datasets.DatasetInfo(features=features), fingerprint=fingerprint[:16])
 
 
-def view_of(dataset: datasets.Dataset) -> View | None:
-    """The view behind a dataset that we made, also after selecting or shuffling its rows."""
-    for name, arguments, _ in getattr(dataset.data, "replays", [])[:1]:
-        if name == "from_batches" and isinstance(arguments[0], View):
-            return arguments[0]
-    return None
+def view_of(dataset: datasets.Dataset) -> tuple[Any, Callable[[int], int]] | None:
+    """The view behind a dataset that we made, and where in it each row is, after any slicing or shuffling."""
+    replays = getattr(dataset.data, "replays", [])
+    if not replays or replays[0][0] != "from_batches" or any(name not in KEEP_ROWS for name, _, _ in replays[1:]):
+        return None
+    offset = sum(arguments[0] for name, arguments, _ in replays if name == "slice")
+    indices = dataset._indices
+    return replays[0][1][0], lambda row: offset + (row if indices is None else indices.column(0)[row].as_py())

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from hf_lazydata.errors import MissingPackageError, OptionError
 from hf_lazydata.loading.prefetch import prefetched
 from hf_lazydata.loading.schedule import Place, Schedule, Step
 from hf_lazydata.options import one_of, whole_number
+from hf_lazydata.ragged import Array
 
 STATE_VERSION = 1
 
@@ -82,6 +84,20 @@ class Batches:
         """Choose the order of the next pass. Naming the epoch of a state just loaded keeps its position."""
         if whole_number("epoch", epoch, 0) != self.epoch:
             self.epoch, self._position, self._resuming = int(epoch), 0, False
+
+    def _origins(self, rows: Array, epoch: int) -> list[Any]:
+        return rows.tolist()  # type: ignore[no-any-return]
+
+    def rows_at(self, step: int, epoch: int | None = None) -> list[Any]:
+        """The rows of this rank's batch at a step of an epoch, by default the current one. Nothing is read.
+
+        >>> [lazy.inspect(dataset).row(row) for row in loader.rows_at(1200)]
+
+        They are indices of the data, or for a mixture pairs of a source and an index.
+        """
+        epoch = self.epoch if epoch is None else whole_number("epoch", epoch, 0)
+        steps = islice(self._schedule.steps(epoch, 0), whole_number("step", step, 0, len(self) - 1), None)
+        return self._origins(next(steps).rows, epoch)
 
     def _finished(self, steps: list[Step], epoch: int) -> Iterator[tuple[Any, int]]:
         options = self.options

@@ -1,5 +1,7 @@
 """Choosing rows by their length."""
 
+from typing import Any
+
 import numpy as np
 
 from hf_lazydata.errors import InputError, OptionError
@@ -12,6 +14,11 @@ def lengths_for(option: str, rows: Rows) -> Array:
     if rows.main is None:
         raise OptionError(f"{option} needs a column of ids, and the columns {rows.names} have none.")
     return rows.lengths()
+
+
+def origins(rows: Rows, indices: Array, epoch: int) -> list[Any]:
+    """Which rows of the user's data these are."""
+    return rows.origins(indices, epoch) if hasattr(rows, "origins") else indices.tolist()  # type: ignore[no-any-return]
 
 
 class Within:
@@ -37,6 +44,9 @@ class Within:
 
     def num_tokens(self) -> int:
         return int(self._lengths.sum())
+
+    def origins(self, indices: Array, epoch: int) -> list[Any]:
+        return origins(self._rows, self._kept[indices], epoch)
 
     def take(self, indices: Array, epoch: int) -> Columns:
         return self._rows.take(self._kept[indices], epoch)

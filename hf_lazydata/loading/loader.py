@@ -8,7 +8,7 @@ import numpy as np
 from hf_lazydata.errors import InputError, OptionError
 from hf_lazydata.loading.batches import Batches, LoaderOptions
 from hf_lazydata.loading.buckets import BucketBatches
-from hf_lazydata.loading.lengths import lengths_for
+from hf_lazydata.loading.lengths import lengths_for, origins
 from hf_lazydata.loading.mixing import within
 from hf_lazydata.loading.padding import Padding
 from hf_lazydata.loading.rows import Columns, rows_of
@@ -91,6 +91,9 @@ class Loader(Batches):
     def _take(self, indices: Array, epoch: int) -> Columns:
         # The buckets hold the first epoch's rows, so a mixture has to keep to those.
         return self._rows.take(indices, 0 if self._is_bucketed else epoch)
+
+    def _origins(self, rows: Array, epoch: int) -> list[Any]:
+        return origins(self._rows, rows, 0 if self._is_bucketed else epoch)
 
     def _batches(self, steps: list[Step], epoch: int) -> Iterator[dict[str, Any]]:
         if not self._rows.is_even or "seq_lengths" in self._rows.names:

@@ -13,7 +13,7 @@ import numpy as np
 
 from hf_lazydata.errors import OptionError, OutOfRangeError
 from hf_lazydata.hashing import key_of
-from hf_lazydata.loading.lengths import Within
+from hf_lazydata.loading.lengths import Within, origins
 from hf_lazydata.loading.rows import Columns, Rows, rows_of
 from hf_lazydata.options import whole_number
 from hf_lazydata.order import Permutation
@@ -111,6 +111,13 @@ class Mixture:
             is_ragged = isinstance(parts[0], Ragged)
             columns[name] = Ragged.concatenate(parts).take(order) if is_ragged else np.concatenate(parts)[order]
         return columns
+
+    def origins(self, indices: Array, epoch: int) -> list[tuple[Any, Any]]:
+        found = {}
+        names = (name for name, draws in self.rows.items() if draws)
+        for name, (rows, where, drawn) in zip(names, self._spread(indices, epoch), strict=True):
+            found.update({at: (name, row) for at, row in zip(where.tolist(), origins(rows, drawn, epoch), strict=True)})
+        return [found[at] for at in range(len(indices))]
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         if not -len(self) <= index < len(self):

@@ -11,7 +11,7 @@ import numpy as np
 
 from hf_lazydata.chunks import Chunk, Frame
 from hf_lazydata.errors import InputError
-from hf_lazydata.packing.layout import Documents, Rows, reframed, without_last
+from hf_lazydata.packing.layout import Documents, Locate, Rows, reframed, stream_locator, without_last
 from hf_lazydata.ragged import Array, Ragged
 
 
@@ -65,6 +65,14 @@ class Blocks:
         )
         return {"input_ids": None, **labels, **lengths}
 
+    def tokens_kept(self, total: int) -> int:
+        if self.drop_last and total < self.width:
+            raise InputError(
+                f"The corpus has {total:,} tokens, fewer than the {self.width:,} of one block. "
+                "Use a smaller block_size, or pass drop_last=False."
+            )
+        return total - total % self.width if self.drop_last else total
+
     def _cut(self, stream: Iterable[Array], counts: Counter[str]) -> Iterator[Ragged]:
         width = self.width
         held: list[Array] = []
@@ -81,13 +89,8 @@ class Blocks:
             if whole:
                 yield Ragged(ids[:whole], np.arange(0, whole + 1, width, dtype=np.int32))
             held, filled = [ids[whole:]], len(ids) - whole
-        if self.drop_last and total < width:
-            raise InputError(
-                f"The corpus has {total:,} tokens, fewer than the {width:,} of one block. "
-                "Use a smaller block_size, or pass drop_last=False."
-            )
-        if self.drop_last:
-            counts["last_partial_block"] += filled
+        if dropped := total - self.tokens_kept(total):
+            counts["last_partial_block"] += dropped
         elif filled:
             yield Ragged.single(np.concatenate(held))
 
@@ -98,3 +101,6 @@ class Blocks:
             counts["added"] += len(blocks) * self.wrap.size
             lengths = {"seq_lengths": boundaries.lengths(blocks, self.wrap)} if self.has_lengths else {}
             yield {"input_ids": blocks.wrap(*self.wrap), **lengths}
+
+    def locator(self, documents: Documents) -> Locate:
+        return stream_locator(documents, self.stored, self.frame, self.width, self.width, len(self.wrap.head))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hf_lazydata.chunks import Specials
-from hf_lazydata.packing.layout import Documents, Rows
+from hf_lazydata.packing.layout import Documents, Locate, Rows, Stretch
 from hf_lazydata.ragged import Ragged
 
 
@@ -41,3 +41,13 @@ class Lines:
                 rows = self.specials.wrapped(kept)
                 counts["added"] += len(rows.values) - len(kept.values)
                 yield {"input_ids": rows}
+
+    def locator(self, documents: Documents) -> Locate:
+        own, stored = self.specials.own, self.specials.stored
+
+        def locate(row: int) -> list[Stretch]:
+            start, length = documents.place(row)
+            cut = max(length - stored.size - self.width, 0) * self.specials.truncates_left
+            return [Stretch(len(own.head), self.width + len(own.tail), start + len(stored.head) + cut)]
+
+        return locate

@@ -3,10 +3,18 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
-from hf_lazydata.packing.layout import Layout, Rows
+import numpy as np
+
+from hf_lazydata.chunks import Specials
+from hf_lazydata.options import pick
+from hf_lazydata.packing.layout import Layout, Locate, Rows
+from hf_lazydata.packing.options import BlockOptions, ChatOptions, LineOptions, RowOptions
 from hf_lazydata.packing.selection import Selected, SelectionOptions
 from hf_lazydata.stores.store import Store
+
+FUNCTIONS: dict[str, type[RowOptions]] = {"blocks": BlockOptions, "lines": LineOptions, "chats": ChatOptions}
 
 
 @dataclass(frozen=True)
@@ -22,7 +30,29 @@ class Recipe:
     def is_written(self) -> bool:
         return not (self.layout.is_view and self.selection.is_everything)
 
+    def locator(self, store: Store) -> Locate:
+        return self.layout.locator(Selected(store, self.selection, Counter()))
+
     def rows(self, store: Store, counts: Counter[str]) -> Iterator[Rows]:
         for rows in self.layout.rows(Selected(store, self.selection, counts), counts):
             counts.update(rows=len(rows["input_ids"]), kept=len(rows["input_ids"].values))
             yield rows
+
+
+@dataclass(frozen=True)
+class Request:
+    """Rows as the user asked for them, in a form that can be stored: a function, its options, and a store's key."""
+
+    store: str | None
+    function: str
+    options: dict[str, Any]
+
+    @classmethod
+    def of(cls, store: str | None, rows: RowOptions, selection: SelectionOptions) -> "Request":
+        function = next(name for name, kind in FUNCTIONS.items() if type(rows) is kind)
+        given = {name: value for name, value in (vars(rows) | vars(selection)).items() if value is not None}
+        return cls(store, function, {n: v.item() if isinstance(v, np.generic) else v for n, v in given.items()})
+
+    def recipe(self, specials: Specials) -> Recipe:
+        layout = pick(FUNCTIONS[self.function], self.options).layout(specials)
+        return Recipe(layout, pick(SelectionOptions, self.options))

@@ -94,6 +94,16 @@ class Selected:
         indices = rows.start + self._indices * rows.step
         return offsets[indices], offsets[indices + 1] - offsets[indices]
 
+    def place(self, index: int) -> tuple[int, int]:
+        records = self.field("input_ids")
+        row = self._store.rows[index if self._options.is_everything else self._indices[index]]
+        return (start := records.position(row)), records.position(row + 1) - start
+
+    def span(self) -> range | None:
+        records, rows = self.field("input_ids"), self._store.rows
+        is_plain = self._options.is_everything and rows.step == 1
+        return range(records.position(rows.start), records.position(rows.stop)) if is_plain else None
+
     def chunks(self) -> Iterator[Chunk]:
         if self._options.is_everything:
             yield from self._store.chunks()

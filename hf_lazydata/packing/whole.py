@@ -9,20 +9,35 @@ import numpy as np
 from hf_lazydata.chunks import Frame
 from hf_lazydata.errors import InputError
 from hf_lazydata.packing.best_fit import best_fit
-from hf_lazydata.packing.layout import IGNORED, Documents, Rows
+from hf_lazydata.packing.layout import IGNORED, Documents, Locate, Rows, Stretch
 from hf_lazydata.ragged import Array, Ragged, offsets_of, runs
 
 TOKENS_AT_ONCE = 1 << 21
 LOSS_MASK = "loss_mask"
 
 
-def _grouped(lengths: Array, capacity: int | None) -> Iterator[tuple[Array, Array]]:
-    """Batches of rows, as their items and the offset of each row among those. Rows keep the order of their openers."""
+def _arranged(lengths: Array, capacity: int | None) -> tuple[Array, Array]:
+    """The items of all rows, and the offset of each row among those. Rows keep the order of their openers."""
     openers = np.arange(len(lengths)) if capacity is None else best_fit(lengths, capacity)
     # Sorting values with the index in their low bits is several times faster than a stable argsort.
     packed = np.sort(openers.astype(np.uint64) << np.uint64(32) | np.arange(len(lengths), dtype=np.uint64))
     items, openers = (packed & np.uint64(2**32 - 1)).view(np.int64), packed >> np.uint64(32)
-    rows = np.flatnonzero(np.concatenate([[True], openers[1:] != openers[:-1], [True]]))
+    return items, np.flatnonzero(np.concatenate([[True], openers[1:] != openers[:-1], [True]]))
+
+
+def _locator(starts: Array, lengths: Array, capacity: int | None) -> Locate:
+    items, rows = _arranged(lengths, capacity)
+
+    def locate(row: int) -> list[Stretch]:
+        own = items[rows[row] : rows[row + 1]]
+        return list(map(Stretch, offsets_of(lengths[own]).tolist(), lengths[own].tolist(), starts[own].tolist()))
+
+    return locate
+
+
+def _grouped(lengths: Array, capacity: int | None) -> Iterator[tuple[Array, Array]]:
+    """The same, in batches of rows."""
+    items, rows = _arranged(lengths, capacity)
     for start, stop in runs(offsets_of(lengths[items])[rows], TOKENS_AT_ONCE):
         yield items[rows[start] : rows[stop]], rows[start : stop + 1] - rows[start]
 
@@ -51,7 +66,7 @@ class BestFit:
     def columns(self) -> dict[str, str | None]:
         return {"input_ids": None, **({"labels": None} if self.has_labels else {}), "seq_lengths": "int32"}
 
-    def rows(self, documents: Documents, counts: Counter[str]) -> Iterator[Rows]:
+    def _sequences(self, documents: Documents, counts: Counter[str]) -> tuple[Array, Array]:
         starts, lengths = documents.places()
         counts["added"] -= len(lengths) * self.strip.size
         starts, lengths = starts + len(self.strip.head), lengths - self.strip.size
@@ -62,7 +77,14 @@ class BestFit:
             before = (np.arange(pieces.sum()) - offsets_of(pieces)[:-1].repeat(pieces)) * width
             starts, lengths = starts.repeat(pieces) + before, np.minimum(lengths.repeat(pieces) - before, width)
         counts["added"] += len(lengths) * self.wrap.size
-        ids = documents.field("input_ids")
+        return starts, lengths
+
+    def locator(self, documents: Documents) -> Locate:
+        starts, lengths = self._sequences(documents, Counter())
+        return _locator(starts, lengths + self.wrap.size, self.block_size)
+
+    def rows(self, documents: Documents, counts: Counter[str]) -> Iterator[Rows]:
+        (starts, lengths), ids = self._sequences(documents, counts), documents.field("input_ids")
         for items, rows in _grouped(lengths + self.wrap.size, self.block_size):
             yield _joined(ids.gather(starts[items], lengths[items]).wrap(*self.wrap), rows)
 
@@ -101,6 +123,9 @@ class Chats:
                 f"{counts['documents nothing_to_learn']:,} have no reply within it. Raise it, or check the roles."
             )
         return starts, lengths
+
+    def locator(self, documents: Documents) -> Locate:
+        return _locator(*self._chosen(documents, Counter()), self.block_size if self.packed else None)
 
     def rows(self, documents: Documents, counts: Counter[str]) -> Iterator[Rows]:
         starts, lengths = self._chosen(documents, counts)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from hf_lazydata.chunks import Frame
-from hf_lazydata.packing.layout import IGNORED, Documents, Rows, reframed, without_last
+from hf_lazydata.packing.layout import IGNORED, Documents, Locate, Rows, reframed, stream_locator, without_last
 from hf_lazydata.ragged import Array, Ragged
 
 TOKENS_AT_ONCE = 1 << 21
@@ -50,3 +50,6 @@ class Windows:
                 held, is_first = held[len(windows) * self.stride :], False
         if held is not None and len(held) > (0 if is_first else self.width - self.stride):
             yield self._scored(held[None], is_first, counts)
+
+    def locator(self, documents: Documents) -> Locate:
+        return stream_locator(documents, self.stored, self.frame, self.width, self.stride)

@@ -1,6 +1,5 @@
 """`prepare_parallel`."""
 
-from pathlib import Path
 from typing import Any
 
 from hf_lazydata.engines.tokenizer import load_tokenizer
@@ -10,7 +9,7 @@ from hf_lazydata.options import names, pick, refuse_unknown
 from hf_lazydata.parallel.corpus import KIND, Files, ParallelCorpus, columns_of
 from hf_lazydata.parallel.options import PairOptions, VocabularyOptions
 from hf_lazydata.parallel.preparing import Preparation
-from hf_lazydata.shards.folders import write_folder
+from hf_lazydata.shards.folders import local_folder, write_folder
 from hf_lazydata.shards.jobs import Job, Runner
 from hf_lazydata.shards.options import WRITE_OPTIONS, BuildOptions
 from hf_lazydata.shards.records import MANIFEST, Manifest, read_record
@@ -36,12 +35,15 @@ def prepare_parallel(
         output: The folder to write, or None for the cache.
         source_factors, target_factors: Files with one token for each word of their side.
         tokenizer: A Hub name, a folder or an object, in place of vocabularies of words.
-        **options: The fields of `PairOptions` and `VocabularyOptions`; `max_shard_size`, `cache_dir`, `download_mode`.
+        **options: The fields of `PairOptions` and `VocabularyOptions`; `max_shard_size`, `cache_dir`, `download_mode`,
+            and `storage_options` for remote files.
     """
-    refuse_unknown(options, [*names(PairOptions, VocabularyOptions), *WRITE_OPTIONS], "prepare_parallel()")
+    refuse_unknown(
+        options, [*names(PairOptions, VocabularyOptions), *WRITE_OPTIONS, "storage_options"], "prepare_parallel()"
+    )
     building = pick(BuildOptions, options)
     work = Preparation(
-        columns_of(source, target, source_factors, target_factors),
+        columns_of(source, target, source_factors, target_factors, building.storage_options),
         pick(PairOptions, options),
         pick(VocabularyOptions, options),
         None if tokenizer is None else load_tokenizer(tokenizer),
@@ -57,7 +59,7 @@ def prepare_parallel(
             KIND, runner, Preparation.write, [Job(key, work, KIND)], bar, lambda done: done[0].facts
         )
         return ParallelCorpus(store.path)
-    path = Path(output).expanduser()
+    path = local_folder(output)
     if not building.force and (corpus := ParallelCorpus.if_current(path, key)) is not None:
         return corpus
     earlier = read_record(path / MANIFEST, Manifest)

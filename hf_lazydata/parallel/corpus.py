@@ -25,12 +25,12 @@ from hf_lazydata.parallel.options import PairOptions, VocabularyOptions, column_
 from hf_lazydata.parallel.preparing import Preparation, vocabulary_file
 from hf_lazydata.parallel.statistics import Statistics
 from hf_lazydata.parallel.vocabulary import Vocab
-from hf_lazydata.shards.folders import Folder
+from hf_lazydata.remote.service import StorageOptions
+from hf_lazydata.shards.folders import Folder, local_folder
 from hf_lazydata.shards.options import BuildOptions
 from hf_lazydata.sources.files import PathLike, find_files
 from hf_lazydata.stores.cached import CachedStore
-from hf_lazydata.stores.records import Records
-from hf_lazydata.stores.shards import chunks_of
+from hf_lazydata.stores.records import Records, chunks_of
 
 KIND = "parallel"
 REMEDY = "Run lazy.prepare_parallel or `hf-lazydata prepare` again"
@@ -38,12 +38,14 @@ PREFETCH = 64  # these batches are small
 Files = PathLike | Sequence[PathLike]
 
 
-def columns_of(source: PathLike, target: PathLike, source_factors: Files, target_factors: Files) -> dict[str, str]:
+def columns_of(
+    source: PathLike, target: PathLike, source_factors: Files, target_factors: Files, storage: StorageOptions = None
+) -> dict[str, str]:
     files = {}
     for side, words, factors in (("source", source, source_factors), ("target", target, target_factors)):
         for index, pattern in enumerate([words, *([factors] if isinstance(factors, str | os.PathLike) else factors)]):
-            if len(found := find_files(pattern)) > 1:
-                raise OptionError(f"{column_name(side, index)} must be one file, but {pattern!r} is {len(found)}.")
+            if len(found := find_files(pattern, storage=storage)) > 1:
+                raise OptionError(f"{column_name(side, index)} must be one file, but {shown(pattern)} is {len(found)}.")
             files[column_name(side, index)] = found[0]
     return files
 
@@ -57,11 +59,11 @@ def _records(batches: Iterable[pa.RecordBatch]) -> dict[str, Records]:
 
 
 @dataclass(frozen=True)
-class _Renamed:
+class Renamed:
     shards: CachedStore | Folder
     home: CachedStore
 
-    def __deepcopy__(self, memo: object) -> "_Renamed":
+    def __deepcopy__(self, memo: object) -> "Renamed":
         return self
 
     def __iter__(self) -> Iterator[pa.RecordBatch]:
@@ -84,7 +86,7 @@ class ParallelCorpus:
     """
 
     def __init__(self, output: PathLike, *, shared_vocab: bool | None = None) -> None:
-        self.path = path = Path(output).expanduser().absolute()
+        self.path = path = local_folder(output)
         self._shards = CachedStore.open(path) if CachedStore.is_at(path) else Folder.open(path, REMEDY)
         if isinstance(self._shards, Folder):  # it may have been copied from machine to machine
             self._shards.verify(REMEDY)
@@ -143,8 +145,13 @@ class ParallelCorpus:
         return self.statistics.num_sents
 
     @property
-    def report(self) -> Statistics:
-        return self.statistics
+    def shards(self) -> list[Path]:
+        return self._shards.shards
+
+    @property
+    def files(self) -> list[str]:
+        """The source and the target file that it was prepared from."""
+        return list(self._facts["paths"])
 
     @property
     def vocabulary_options(self) -> dict[str, Any]:
@@ -179,12 +186,12 @@ class ParallelCorpus:
         )
 
     @cached_property
-    def _columns(self) -> dict[str, Records]:
+    def columns(self) -> dict[str, Records]:
         return _records(self._shards.batches())
 
     def loader(self, batch_size: int, batch_type: str = "word", **options: Any) -> PairLoader:
         """The training batches. `options` are those of `batch_sizes` and the fields of `LoaderOptions`."""
-        return self._loader(self._columns, batch_size, batch_type, options)
+        return self._loader(self.columns, batch_size, batch_type, options)
 
     def validation_loader(
         self,
@@ -226,5 +233,5 @@ class ParallelCorpus:
         home = (
             shards if isinstance(shards, CachedStore) else CachedStore.empty(KIND, cache, fingerprint, shown(self.path))
         )
-        view = _Renamed(shards, home)
+        view = Renamed(shards, home)
         return mapped_dataset(view, home, datasets.Features.from_arrow_schema(next(iter(view)).schema), fingerprint)

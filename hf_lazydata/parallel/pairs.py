@@ -11,7 +11,8 @@ from hf_lazydata.errors import InputError, shown
 from hf_lazydata.parallel.coding import Coder
 from hf_lazydata.parallel.lines import Lines, read_in_step
 from hf_lazydata.parallel.options import SIDES, PairOptions, of_side
-from hf_lazydata.ragged import Ragged
+from hf_lazydata.ragged import Array, Ragged
+from hf_lazydata.sources.places import PlaceLog
 from hf_lazydata.threads import cores, ordered_map
 
 DROPPED = ("num_blank", "num_too_long_source", "num_too_long_target")
@@ -24,7 +25,7 @@ class PairReader:
     coder: Coder
     dropped: Counter[str] = field(default_factory=lambda: Counter(dict.fromkeys(DROPPED, 0)))
 
-    def _pairs(self, lines: Lines) -> tuple[dict[str, Ragged], dict[str, int]]:
+    def _pairs(self, lines: Lines) -> tuple[dict[str, Ragged], dict[str, int], Array]:
         columns = {name: self.coder.provisional(name, each) for name, each in lines.columns.items()}
         lengths = {name: rows.lengths for name, rows in columns.items()}
         blank = (lengths["source"] == 0) | (lengths["target"] == 0)
@@ -39,15 +40,19 @@ class PairReader:
         reasons = blank, source & ~blank, target & ~source & ~blank
         if len(kept := np.flatnonzero(~(blank | source | target))) < len(blank):
             columns = {name: rows.take(kept) for name, rows in columns.items()}
-        return columns, {name: int(each.sum()) for name, each in zip(DROPPED, reasons, strict=True)}
+        return columns, {name: int(each.sum()) for name, each in zip(DROPPED, reasons, strict=True)}, lines.first + kept
 
-    def provisional(self, advance: Callable[[int], None]) -> Iterator[dict[str, Ragged]]:
+    def provisional(
+        self, advance: Callable[[int], None], places: PlaceLog | None = None
+    ) -> Iterator[dict[str, Ragged]]:
         """The pairs that are kept. It is an error if there are none."""
         kept = 0
         with ThreadPoolExecutor(cores(), "hf_lazydata-pairs") as pool:
             lines = read_in_step(self.files, self.options.encoding, advance)
-            for columns, dropped in ordered_map(self._pairs, lines, pool, cores()):
+            for columns, dropped, numbers in ordered_map(self._pairs, lines, pool, cores()):
                 self.dropped.update(dropped)
+                if places:
+                    places.found(0, numbers)
                 if count := len(columns["source"]):
                     kept += count
                     yield columns

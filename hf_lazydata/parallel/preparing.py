@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from hf_lazydata.engines.tokenizer import Snapshot, snapshot
 from hf_lazydata.errors import ChangedInputError, OptionError, shown
-from hf_lazydata.hashing import Hash, digest_of, key_of
+from hf_lazydata.hashing import Hash, key_of
 from hf_lazydata.hf.views import as_batch
 from hf_lazydata.packing.buckets import define_buckets
 from hf_lazydata.parallel.coding import Coder, TokenizerCoder, WordCoder
@@ -25,7 +25,8 @@ from hf_lazydata.ragged import Ragged
 from hf_lazydata.shards.records import FORMAT_VERSION
 from hf_lazydata.shards.writer import ShardWriter
 from hf_lazydata.sources.formats import Format
-from hf_lazydata.sources.identity import Stamp, unreadable
+from hf_lazydata.sources.identity import Stamp, identify
+from hf_lazydata.sources.places import PLACES, PlaceLog
 from hf_lazydata.threads import cores
 
 # Large batches let the loader gather a batch's rows from few arrays.
@@ -75,11 +76,11 @@ class Preparation:
 
     @cached_property
     def _stamps(self) -> dict[str, Stamp]:
-        return {path: Stamp.of(path) for path in self.files.values()}
+        return {column: Stamp.of(path) for column, path in self.files.items()}
 
     @property
     def size(self) -> int:
-        return sum(self._stamps[path].size for path in self.files.values())
+        return sum(stamp.size for stamp in self._stamps.values())
 
     @property
     def coding_key(self) -> str | None:
@@ -92,11 +93,8 @@ class Preparation:
     def key(self) -> str:
         contents = {}
         for column, path in self.files.items():
-            self._stamps[path].settle()
-            try:
-                contents[column] = digest_of(path), Format.of(path).compression
-            except OSError as error:
-                raise unreadable(path, error) from error
+            self._stamps[column].settle()
+            contents[column] = identify(path, self._stamps[column]), Format.of(path).compression
         shaping = {name: value for name, value in vars(self.vocabularies).items() if "_vocabs" not in name}
         shaping |= {"source_vocab": None, "target_vocab": None}
         return key_of(FORMAT_VERSION, contents, self.pairs, shaping, self._plan.given, self.coding_key)
@@ -119,9 +117,10 @@ class Preparation:
         def count(columns: dict[str, Ragged]) -> None:
             lengths.add(*(columns[side].lengths + extra for side, extra in zip(SIDES, added, strict=True)))
 
-        spilled = _spilled(reader.provisional(advance), writer.folder, count)
-        for path, stamp in self._stamps.items():
-            if Stamp.of(path) != stamp:
+        with PlaceLog(writer.folder / PLACES) as places:
+            spilled = _spilled(reader.provisional(advance, places), writer.folder, count)
+        for column, path in self.files.items():
+            if Stamp.of(path) != self._stamps[column]:
                 raise ChangedInputError.of(shown(path))
         vocabs = coder.finish()
         unknown, held, size = dict.fromkeys(SIDES, 0), [], 0
@@ -150,6 +149,7 @@ class Preparation:
         for name, data in files.items():
             (writer.folder / name).write_bytes(data)
         facts = {"input": shown(self.files["source"]), "columns": list(self.files), "options": options}
+        facts |= {"paths": [shown(self.files[side]) for side in SIDES]}
         facts |= {"shared_vocab": self.vocabularies.shared_vocab or self.tokenizer is not None}
         facts |= {"tokenizer": self.coding_key, "markers": coder.markers, "statistics": statistics}
         return dict(

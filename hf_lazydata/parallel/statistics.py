@@ -7,6 +7,7 @@ import numpy as np
 
 from hf_lazydata.packing.buckets import Bucket, bucket_of
 from hf_lazydata.ragged import Array
+from hf_lazydata.stores.report import labelled
 
 BITS = 32
 
@@ -35,18 +36,24 @@ class Statistics:
     average_len_target_per_bucket: list[float | None]
     length_ratio_stats_per_bucket: list[tuple[float | None, float | None]]
 
-    def __str__(self) -> str:
-        read = self.num_sents + self.num_blank + self.num_discarded
-        lines = [
-            f"pairs      {read:,} read = {self.num_sents:,} kept + {self.num_blank:,} blank + "
-            f"{self.num_too_long_source:,} too long in the source + {self.num_too_long_target:,} in the target",
-            f"source     {self.num_tokens_source:,} tokens, {self.num_unks_source:,} unknown, "
-            f"vocabulary of {self.size_vocab_source:,}",
-            f"target     {self.num_tokens_target:,} tokens, {self.num_unks_target:,} unknown, "
-            f"vocabulary of {self.size_vocab_target:,}",
+    def lines(self) -> list[tuple[str, str]]:
+        pairs = (
+            f"{self.num_sents + self.num_blank + self.num_discarded:,} read = {self.num_sents:,} kept + "
+            f"{self.num_blank:,} blank + {self.num_too_long_source:,} too long in the source + "
+            f"{self.num_too_long_target:,} in the target"
+        )
+        side = "{:,} tokens, {:,} unknown, vocabulary of {:,}".format
+        return [
+            ("pairs", pairs),
+            ("source", side(self.num_tokens_source, self.num_unks_source, self.size_vocab_source)),
+            ("target", side(self.num_tokens_target, self.num_unks_target, self.size_vocab_target)),
         ]
+
+    def __str__(self) -> str:
         counts = zip(self.buckets, self.num_sents_per_bucket, strict=True)
-        return "\n".join([*lines, *(f"bucket     {bucket}: {count:,} pairs" for bucket, count in counts if count)])
+        return labelled(
+            [*self.lines(), *(("bucket", f"{bucket}: {count:,} pairs") for bucket, count in counts if count)]
+        )
 
 
 class Lengths:

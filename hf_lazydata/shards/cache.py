@@ -4,11 +4,12 @@ jobs/<key>/      the shards and the receipt of one job; it appears whole, by one
 stores/<key>/    a manifest, which lists jobs in order
 work/            locks and unfinished jobs
 hashes/          remembered hashes of input files
+copies/          shards of remote stores
 """
 
 import os
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +21,7 @@ from hf_lazydata.atomic import put, temporary_name, writing_to
 from hf_lazydata.errors import OptionError
 from hf_lazydata.hashing import digest_of
 from hf_lazydata.shards import flushing, locks
-from hf_lazydata.shards.records import RECEIPT, Receipt, read_record
+from hf_lazydata.shards.records import RECEIPT, Receipt, Shard, read_record
 from hf_lazydata.shards.writer import ShardWriter
 
 FOLDER = "hf_lazydata"
@@ -36,7 +37,9 @@ class Cache:
     @classmethod
     def inside(cls, cache_dir: str | os.PathLike[str]) -> "Cache":
         if "://" in os.fspath(cache_dir):
-            raise OptionError("cache_dir must be a local folder, because shards are memory-mapped.")
+            raise OptionError(
+                "Here cache_dir must be a local folder. Only tokenizing and ShardedBuilder take a bucket."
+            )
         return cls(Path(cache_dir).expanduser().absolute() / FOLDER)
 
     def job(self, key: str) -> Path:
@@ -53,6 +56,10 @@ class Cache:
     def hashes(self) -> Path:
         return self.root / "hashes"
 
+    @property
+    def copies(self) -> Path:
+        return self.root / "copies"
+
     def shards(self, receipt: Receipt) -> list[Path]:
         return [self.job(receipt.key) / shard.name for shard in receipt.shards]
 
@@ -60,19 +67,25 @@ class Cache:
         """Whether each shard is there at its full size. A stream that is cut would read as fewer rows."""
         folder = self.job(receipt.key)
         try:
-            sizes_match = all((folder / shard.name).stat().st_size == shard.bytes for shard in receipt.shards)
+            sizes_match = all((folder / shard.name).stat().st_size == shard.bytes for shard in receipt.written)
         except FileNotFoundError:
             return False
         return sizes_match and not (flushing.in_doubt(folder) and self.damaged(receipt))
 
     def damaged(self, receipt: Receipt) -> list[Path]:
         """The shards that are missing or do not match their checksums. This reads them all."""
-        shards = zip(self.shards(receipt), receipt.shards, strict=True)
+        shards = ((self.job(receipt.key) / shard.name, shard) for shard in receipt.written)
         return [path for path, shard in shards if not path.is_file() or digest_of(str(path)) != shard.checksum]
 
     def finished(self, key: str) -> Receipt | None:
         receipt = read_record(self.job(key) / RECEIPT, Receipt)
         return receipt if receipt and receipt.key == key and self.is_whole(receipt) else None
+
+    def all_finished(self, keys: Iterable[str]) -> Iterator[Receipt | None]:
+        return map(self.finished, keys)
+
+    def flush_soon(self, keys: Iterable[str]) -> None:
+        flushing.flush_soon([self.job(key) for key in keys])
 
     def _lock_file(self, key: str) -> Path:
         self.work.mkdir(parents=True, exist_ok=True)
@@ -100,7 +113,12 @@ class Cache:
                 folder.mkdir()
                 flushing.mark(folder)
                 facts = run(writer)
-                data = msgspec.json.encode(Receipt(key=key, shards=writer.finish(), facts=facts))
+                shards = writer.finish()
+                others = sorted(set(os.listdir(folder)) - {flushing.MARKER, *(shard.name for shard in shards)})
+                files = [
+                    Shard(name, 0, (folder / name).stat().st_size, digest_of(str(folder / name))) for name in others
+                ]
+                data = msgspec.json.encode(Receipt(key=key, shards=shards, facts=facts, files=files))
                 (folder / RECEIPT).write_bytes(data)
                 self.job(key).parent.mkdir(exist_ok=True)
                 self.discard(key)

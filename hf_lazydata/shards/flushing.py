@@ -15,6 +15,7 @@ from pathlib import Path
 
 import psutil
 
+from hf_lazydata.atomic import flush_file
 from hf_lazydata.hashing import key_of
 
 MARKER = "unflushed"
@@ -39,8 +40,7 @@ def in_doubt(folder: Path) -> bool:
 def flush(folder: Path) -> None:
     """Wait until its files are on the disk."""
     for path in folder.iterdir():
-        with path.open("rb") as file:
-            os.fsync(file.fileno())
+        flush_file(path)
 
 
 def _flush_marked(folders: Sequence[Path]) -> None:

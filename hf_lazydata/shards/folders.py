@@ -11,16 +11,24 @@ import msgspec
 import pyarrow as pa
 
 from hf_lazydata.atomic import temporary_name, writing_to
-from hf_lazydata.errors import ExistsError, NotFoundError, StorageError, shown
+from hf_lazydata.errors import ExistsError, NotFoundError, OptionError, StorageError, shown
 from hf_lazydata.hashing import digest_of, key_of
+from hf_lazydata.remote.files import is_url
 from hf_lazydata.shards.flushing import flush
 from hf_lazydata.shards.records import MANIFEST, Manifest, Receipt, read_record
 from hf_lazydata.shards.writer import ShardWriter, read_shards
+from hf_lazydata.sources.places import PLACES
+
+
+def local_folder(path: str | os.PathLike[str]) -> Path:
+    if is_url(path):
+        raise OptionError(f"This folder has to be local, unlike {shown(path)}. Copy it to or from the bucket yourself.")
+    return Path(path).expanduser().absolute()
 
 
 def _own_files(manifest: Manifest) -> set[str]:
     shards = {shard.name for receipt in manifest.jobs for shard in receipt.shards}
-    return {MANIFEST, *shards, *manifest.facts.get("files", ())}
+    return {MANIFEST, PLACES, *shards, *manifest.facts.get("files", ())}
 
 
 def check_replaceable(path: Path, overwrite: bool) -> None:

@@ -10,8 +10,9 @@ from typing import Any, Generic, TypeVar
 
 import multiprocess
 
+from hf_lazydata.shards.bucket import Bucket
 from hf_lazydata.shards.cache import Cache
-from hf_lazydata.shards.flushing import flush_soon
+from hf_lazydata.shards.cluster import check_workers, connected_ray, map_on_ray
 from hf_lazydata.shards.processes import Advance, map_in_processes
 from hf_lazydata.shards.records import Receipt
 from hf_lazydata.shards.writer import ShardWriter
@@ -35,11 +36,15 @@ class Job(Generic[Work]):
         return self.name
 
 
+# Is entered with the jobs that are left to do.
+Progress = Callable[[list[Job[Work]]], AbstractContextManager[Advance]]
+
+
 @dataclass(frozen=True)
 class _Attempt(Generic[Work]):
     """Every executor calls this."""
 
-    cache: Cache
+    cache: Cache | Bucket
     task: Task[Work]
     max_shard_bytes: int
     force: bool
@@ -82,18 +87,24 @@ def may_start_processes() -> bool:
 
 @dataclass(frozen=True)
 class Runner:
-    """Runs jobs on `processes` workers or, if that is 1, on `threads` threads of this process."""
+    """Runs jobs on `processes` workers or, if that is 1 or None, on `threads` threads of this process.
 
-    cache: Cache
+    `on_ray` runs them on a cluster instead, where `processes` limits how many run at once.
+    """
+
+    cache: Cache | Bucket
     max_shard_bytes: int
     force: bool = False
-    processes: int = 1
+    processes: int | None = None
     threads: int = 1
+    on_ray: bool = False
 
     def _results(
         self, attempt: _Attempt[Work], jobs: Sequence[Job[Work]], advance: Advance
     ) -> Iterator[tuple[Job[Work], tuple[Receipt, bool] | None]]:
-        if len(jobs) > 1 and self.processes > 1 and may_start_processes():
+        if self.on_ray:
+            return map_on_ray(attempt, jobs, self.processes, advance)
+        if len(jobs) > 1 and self.processes and self.processes > 1 and may_start_processes():
             return map_in_processes(attempt, jobs, self.processes, advance)
         # Waiting for a lock happens on the calling thread, where Ctrl-C reaches it.
         if len(jobs) > 1 and self.threads > 1 and not attempt.wait:
@@ -104,22 +115,24 @@ class Runner:
         self,
         task: Task[Work],
         jobs: Sequence[Job[Work]],
-        progress: Callable[[list[Job[Work]]], AbstractContextManager[Advance]],
+        progress: Progress[Work],
     ) -> tuple[list[Receipt], int]:
-        """The receipts of `jobs` in order, and how many ran here. `progress` is entered with those left to do."""
+        """The receipts of `jobs` in order, and how many ran here."""
         distinct = {job.key: job for job in reversed(jobs)}
-        done = {} if self.force else {key: receipt for key in distinct if (receipt := self.cache.finished(key))}
+        done = {} if self.force else {receipt.key: receipt for receipt in self.cache.all_finished(distinct) if receipt}
         left = [job for job in jobs if job.key not in done and distinct[job.key] is job]
         ran = 0
         if left:
+            if self.on_ray:
+                check_workers(connected_ray(), self.cache.root)
             attempt = _Attempt(self.cache, task, self.max_shard_bytes, self.force)
             with progress(left) as advance:
                 # Jobs that others hold are passed over at first, so processes that share a cache share the work.
                 for wait in (False, True):
-                    for job, result in self._results(replace(attempt, wait=wait), left, advance):
+                    for job, result in self._results(replace(attempt, wait=wait), left, advance) if left else ():
                         if result:
                             done[job.key] = result[0]
                             ran += result[1]
                     left = [job for job in left if job.key not in done]
-        flush_soon([self.cache.job(key) for key in done])
+        self.cache.flush_soon(done)
         return [done[job.key] for job in jobs], ran

@@ -8,7 +8,7 @@ import traceback
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import multiprocess
 import multiprocess.connection
@@ -39,6 +39,17 @@ def _portable(error: BaseException | None) -> BaseException | None:
         return WorkerError(f"{type(error).__name__}: {error}")
 
 
+def packed_error(error: BaseException) -> tuple[Any, Any, str]:
+    return _portable(error), _portable(error.__cause__), "".join(traceback.format_exception(error))
+
+
+def raise_packed(packed: tuple[Any, Any, str]) -> NoReturn:
+    error, cause, trace = packed
+    error.__context__ = cause
+    (cause or error).__cause__ = WorkerTraceback(f"\n{trace}")
+    raise error from cause or error.__cause__
+
+
 def _exit_with_parent() -> None:
     multiprocess.parent_process().join()
     os._exit(1)
@@ -52,8 +63,7 @@ def _serve(function: Callable[[Any, Advance], Any], connection: Any) -> None:
         try:
             connection.send(("result", function(task[0], lambda amount: connection.send(("advance", amount)))))
         except BaseException as error:
-            trace = "".join(traceback.format_exception(error))
-            connection.send(("error", (_portable(error), _portable(error.__cause__), trace)))
+            connection.send(("error", packed_error(error)))
 
 
 def _receive(connection: Any, process: Any, item: object) -> tuple[str, Any]:
@@ -106,10 +116,7 @@ def map_in_processes(
                     yield busy.pop(connection), value
                     assign(connection)
                 else:
-                    error, cause, trace = value
-                    error.__context__ = cause
-                    (cause or error).__cause__ = WorkerTraceback(f"\n{trace}")
-                    raise error from cause or error.__cause__
+                    raise_packed(value)
     finally:
         for connection, process in workers.items():
             process.kill()

@@ -6,10 +6,13 @@ from typing import Any, TypeVar
 import msgspec
 
 from hf_lazydata.errors import FormatVersionError, shown
+from hf_lazydata.hashing import key_of
+from hf_lazydata.remote.files import Remote
 
 FORMAT_VERSION = 1
 RECEIPT = "receipt.json"
 MANIFEST = "manifest.json"
+TOKENIZED = ("tokens", "chats")  # the kinds of store that tokenizing makes
 
 
 class Shard(msgspec.Struct, frozen=True):
@@ -29,6 +32,11 @@ class Receipt(Versioned, kw_only=True):
     key: str
     shards: list[Shard]
     facts: dict[str, Any]
+    files: list[Shard] = []  # others than shards, with no rows
+
+    @property
+    def written(self) -> list[Shard]:
+        return [*self.shards, *self.files]
 
 
 class Manifest(Versioned, kw_only=True):
@@ -38,11 +46,16 @@ class Manifest(Versioned, kw_only=True):
     facts: dict[str, Any]
     jobs: list[Receipt]
 
+    @property
+    def fingerprint(self) -> str:
+        """Follows the stored bytes."""
+        return key_of([shard.checksum for receipt in self.jobs for shard in receipt.shards])
+
 
 Record = TypeVar("Record", bound=Versioned)
 
 
-def read_record(path: Path, cls: type[Record]) -> Record | None:
+def read_record(path: Path | Remote, cls: type[Record]) -> Record | None:
     """None if it is missing or damaged."""
     try:
         data = path.read_bytes()

@@ -15,8 +15,9 @@ from hf_lazydata.shards.records import MANIFEST, RECEIPT, Manifest, Receipt, rea
 
 KEY = "[0-9a-f]{32}"
 TEMPORARY = rf"\.{KEY}\.tmp"
-JOB_FILE = re.compile(r"\d{5,}\.arrow|receipt\.json|unflushed|vocab\.(src|trg)\.\d+\.json")
-STORE_FILE = re.compile(rf"(manifest\.json|jobs\.json|dataset_info\.json|view\.arrow)({TEMPORARY})?|lease")
+JOB_FILE = re.compile(r"\d{5,}\.arrow|receipt\.json|unflushed|places\.ipc|vocab\.(src|trg)\.\d+\.json")
+STORE_FILE = re.compile(rf"((manifest|jobs|dataset_info|sources|tokenizer)\.json|view\.arrow)({TEMPORARY})?|lease")
+COPY_FILE = re.compile(rf"{KEY}\.(arrow|part|lock)|gate")
 HASH_FILE = re.compile(rf"[0-9a-f]{{2}}\.json({TEMPORARY})?")
 
 
@@ -70,6 +71,10 @@ def job_bytes(cache: Cache, keys: Iterable[str]) -> int:
     return sum(_size(_entries(cache.job(key), JOB_FILE)) for key in set(keys))
 
 
+def copied_bytes(cache: Cache) -> int:
+    return _size(_entries(cache.copies, COPY_FILE))
+
+
 def _leftovers(cache: Cache, kept: Iterable[Entry]) -> Iterator[Path]:
     """The folders of jobs that no store lists, and of attempts at jobs that did not finish."""
     listed = {key for entry in kept for key in entry.jobs}
@@ -88,7 +93,7 @@ class Pruned:
     spared: int = 0  # stores that were chosen but are in use
 
 
-def prune(cache: Cache, chosen: Callable[[Entry], bool], *, forget_hashes: bool, dry_run: bool = False) -> Pruned:
+def prune(cache: Cache, chosen: Callable[[Entry], bool], *, everything: bool, dry_run: bool = False) -> Pruned:
     """Remove the chosen stores that are not in use, and then all leftovers."""
     pruned = Pruned()
 
@@ -121,7 +126,8 @@ def prune(cache: Cache, chosen: Callable[[Entry], bool], *, forget_hashes: bool,
                 if lock := locks.try_acquire(path):
                     with lock:
                         path.unlink()
-        if forget_hashes:
+        if everything:
+            remove(cache.copies, _entries(cache.copies, COPY_FILE))
             remove(cache.hashes, _entries(cache.hashes, HASH_FILE))
     return pruned
 

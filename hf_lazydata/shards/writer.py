@@ -80,6 +80,10 @@ class ShardWriter:
             self._room -= pa.ipc.get_record_batch_size(part)
             self._rows += len(part)
 
+    def adopt(self, shards: list[Shard]) -> None:
+        """Count as written those that were copied into the folder."""
+        self._shards += shards
+
     def finish(self) -> list[Shard]:
         self._close()
         return self._shards

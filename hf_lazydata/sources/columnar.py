@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hf_lazydata.errors import LazyDataError, shown
+from hf_lazydata.remote.files import Remote
 from hf_lazydata.sources import streams
 from hf_lazydata.sources.batches import Texts
 from hf_lazydata.sources.columns import documents_in, fields_to_read
@@ -27,9 +28,9 @@ def _peek(file: Any, start: int, size: int) -> bytes:
 @contextmanager
 def _opened(source: Source, kind: str) -> Iterator[Any]:
     """Not mapped: a file that is rewritten meanwhile would end the process."""
-    source.unit = "row"
+    source.unit, path = "row", source.path
     try:
-        with pa.OSFile(source.path) as file:
+        with pa.PythonFile(path.open(), "r") if isinstance(path, Remote) else pa.OSFile(path) as file:
             # pandas names a file .parquet.gzip for the compression inside it.
             if source.compression and _peek(file, 0, 4) != b"PAR1":
                 # These formats are read from their end, so a compressed file has to be unpacked whole.
@@ -57,7 +58,8 @@ def _progress(source: Source, done: float, reported: int) -> int:
 
 def read_parquet(source: Source) -> Iterator[Texts]:
     with _opened(source, "Parquet") as file:
-        parquet = pq.ParquetFile(file, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True)
+        buffer = 0 if isinstance(source.path, Remote) else 1 << 20  # 0 asks for a group's whole column at once
+        parquet = pq.ParquetFile(file, pre_buffer=False, buffer_size=buffer, page_checksum_verification=True)
         names = fields_to_read(source, parquet.schema_arrow)
         paths = [parquet.schema.column(index).path for index in range(len(parquet.schema))]
         leaves = [index for index, path in enumerate(paths) if path in names or path.partition(".")[0] in names]
@@ -90,8 +92,8 @@ def read_arrow(source: Source) -> Iterator[Texts]:
                 row += len(batch)
                 done = file.tell() / file.size() if is_stream else (index + 1) / reader.num_record_batches
                 reported = _progress(source, done, reported)
-        except (pa.ArrowException, OSError):
-            if whole:
+        except (pa.ArrowException, OSError) as error:
+            if whole or isinstance(error, LazyDataError):
                 raise
         if not whole:
             source.bad(row + 1, cut_off())

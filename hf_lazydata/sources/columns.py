@@ -43,4 +43,6 @@ def as_texts(source: Source, column: pa.Array, first_row: int) -> pa.Array:
         column = column.dictionary.cast(pa.large_binary()).take(column.indices)
     data = column.cast(pa.large_binary())
     data.validate(full=True)
-    return source.validated(data, lambda row, _: first_row + row)
+    texts, rows = source.validated(data, range(first_row, first_row + len(data)))
+    source.found(rows)
+    return texts

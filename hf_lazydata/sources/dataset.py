@@ -13,14 +13,14 @@ from hf_lazydata.sources.batches import Texts
 from hf_lazydata.sources.columns import as_texts, text_field
 from hf_lazydata.sources.identity import Extent
 from hf_lazydata.sources.options import ReadOptions
-from hf_lazydata.sources.source import Skipped, Source, Tally
+from hf_lazydata.sources.source import Source, Tally
 
 NAME = "the dataset"
 ROWS = 1024
 
 
-def _source(options: ReadOptions, tally: Tally, first_row: int = 0) -> Source:
-    return Source(NAME, Extent(0, 0, "", first_row), None, options, tally, unit="row")
+def _source(options: ReadOptions, tally: Tally) -> Source:
+    return Source(NAME, Extent(0, 0, ""), None, options, tally, unit="row")
 
 
 def _column(dataset: Any, start: int, stop: int) -> pa.Array:
@@ -40,17 +40,18 @@ class DatasetPiece:
         return f"rows {self.rows.start} to {self.rows.stop - 1} of {NAME}"
 
     def read(self, tally: Tally) -> Iterator[Texts]:
-        source = _source(self.options, tally, self.rows.start)
+        source = _source(self.options, tally)
+        source.lines_before = self.rows.start - 1
         for start in self.rows[::ROWS]:
             column = _column(self.dataset, start, min(start + ROWS, self.rows.stop))
             tally.advance(len(Ragged.from_binary(column).values))
-            yield as_texts(source, column, start)
+            yield as_texts(source, column, start - self.rows.start + 1)
 
     def confirm(self) -> None:
         """Arrow tables do not change."""
 
-    def locate(self, skipped: Skipped) -> tuple[str, int]:
-        return NAME, self.rows.start + skipped.lines_in
+    def origins(self, lines_before: int) -> list[tuple[str, int]]:
+        return [(NAME, self.rows.start - 1)]  # a dataset's rows count from 0
 
 
 def plan_dataset(dataset: Any, options: ReadOptions, piece_size: int) -> list[DatasetPiece]:

@@ -3,8 +3,12 @@
 import glob
 import os
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
-from hf_lazydata.errors import InputError, NotFoundError, OptionError, shown
+from hf_lazydata.errors import InputError, NotFoundError, OptionError, shown, without_credentials
+from hf_lazydata.remote import listing
+from hf_lazydata.remote.files import Remote, is_url
+from hf_lazydata.remote.service import StorageOptions
 
 PathLike = str | os.PathLike[str]
 
@@ -12,9 +16,14 @@ PathLike = str | os.PathLike[str]
 METADATA = {"README.md", "config.json", "dataset_info.json", "dataset_infos.json", "dataset_dict.json"}
 
 
-def _is_metadata(path: str) -> bool:
-    folder, name = os.path.split(path)
-    return name in METADATA or (name == "state.json" and os.path.exists(os.path.join(folder, "dataset_info.json")))
+def _without_metadata(files: Iterable[str]) -> list[str]:
+    found = set(files)
+
+    def describes(folder: str, name: str) -> bool:
+        info = os.path.join(folder, "dataset_info.json")
+        return name in METADATA or (name == "state.json" and (info in found or os.path.exists(info)))
+
+    return sorted(file for file in found if not describes(*os.path.split(file)))
 
 
 def _below(folder: str) -> Iterator[str]:
@@ -27,14 +36,26 @@ def _below(folder: str) -> Iterator[str]:
                 yield from _below(entry.path)
 
 
-def matches(pattern: PathLike, base: PathLike = "", *, folders: bool = True) -> list[str]:
-    """The absolute paths of the files that a path, folder or glob pattern stands for, sorted."""
+def _remote_matches(pattern: Remote, folders: bool) -> list[str]:
+    files, found_folders = listing.matching(pattern)
+    if files == [pattern]:
+        return [pattern]
+    return _without_metadata(files if files or not folders else chain.from_iterable(map(listing.below, found_folders)))
+
+
+def matches(
+    pattern: PathLike, base: PathLike = "", storage: StorageOptions = None, *, folders: bool = True
+) -> list[str]:
+    """The absolute paths or URLs of the files that a path, folder or glob pattern stands for, sorted."""
     if not isinstance(pattern, str | os.PathLike):
         raise OptionError(f"Files are given as paths or glob patterns, not as {type(pattern).__name__}.")
+    if isinstance(pattern, Remote):  # found earlier
+        return [pattern]
     name = os.path.expanduser(pattern).removeprefix("file://")
-    if "://" in name:
-        # A URL may carry a credential, so only its scheme is shown.
-        raise InputError(f"{shown(name.partition('://')[0])}:// inputs cannot be read. Download the files first.")
+    if is_url(name):
+        return _remote_matches(Remote.of(name, storage), folders)
+    if is_url(base) and not os.path.isabs(name):
+        return _remote_matches(Remote.of(os.fspath(base), storage) / name, folders)
     base = os.path.abspath(os.path.expanduser(base))
     path = os.path.abspath(os.path.join(base, name))
     if os.path.isfile(path):
@@ -47,10 +68,12 @@ def matches(pattern: PathLike, base: PathLike = "", *, folders: bool = True) -> 
         found = [os.path.abspath(os.path.join(base, hit)) for hit in glob.iglob(name, root_dir=base, recursive=True)]
         files = [hit for hit in found if not os.path.isdir(hit)]
         found = files if files or not folders else [file for folder in found for file in _below(folder)]
-    return sorted({file for file in found if not _is_metadata(file)})
+    return _without_metadata(found)
 
 
-def find_files(patterns: PathLike | Iterable[PathLike], base: PathLike = "") -> list[str]:
+def find_files(
+    patterns: PathLike | Iterable[PathLike], base: PathLike = "", storage: StorageOptions = None
+) -> list[str]:
     """The files of each pattern in turn. A pattern that matches nothing is an error."""
     if isinstance(patterns, str | os.PathLike) or not isinstance(patterns, Iterable):
         patterns = [patterns]
@@ -58,9 +81,10 @@ def find_files(patterns: PathLike | Iterable[PathLike], base: PathLike = "") -> 
         patterns = sorted(patterns, key=str)
     files: list[str] = []
     for pattern in patterns:
-        if not (found := matches(pattern, base)):
-            where = "" if os.path.isabs(pattern) else f" in {shown(os.path.abspath(base))}"
-            raise NotFoundError(f"No file matches {os.fspath(pattern)!r}{where}. Check the path.")
+        if not (found := matches(pattern, base, storage)):
+            folder = base if is_url(base) else os.path.abspath(base)
+            where = "" if os.path.isabs(pattern) or is_url(pattern) else f" in {shown(folder)}"
+            raise NotFoundError(f"No file matches {without_credentials(os.fspath(pattern))!r}{where}. Check the path.")
         files += found
     if not files:
         raise NotFoundError("The list of files is empty. Pass at least one path or glob pattern.")

@@ -3,10 +3,13 @@
 A file's identity is the hash of its contents. Hashes are remembered under the file's stamp: size, inode, and
 modification and change time. The change time cannot be set by a program, so an equal stamp means equal contents,
 provided that the file system's clock had moved on before the file was hashed.
+
+A remote file's identity is its name and its ETag or version, so nothing is read for it. Without either it is hashed.
 """
 
 import os
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -14,25 +17,46 @@ from typing import NamedTuple
 import msgspec
 
 from hf_lazydata.atomic import put
-from hf_lazydata.errors import InputError, shown
-from hf_lazydata.hashing import Hash
+from hf_lazydata.errors import InputError, LazyDataError, RemoteError, shown
+from hf_lazydata.hashing import Hash, digest_of, key_of
+from hf_lazydata.remote.files import Remote
+from hf_lazydata.remote.listing import statuses
 
 WHOLE = "whole"  # the rule of a file that is not divided
 
 
 class Stamp(NamedTuple):
     size: int
-    inode: int
-    mtime_ns: int
-    ctime_ns: int
+    inode: int = 0
+    mtime_ns: int = 0
+    ctime_ns: int = 0
+    version: str = ""
 
     @classmethod
     def of(cls, path: str) -> "Stamp":
+        if isinstance(path, Remote):
+            size, version, _ = path.status()
+            return cls(size, version=version)
         try:
             status = os.stat(path)
         except OSError as error:
             raise unreadable(path, error) from error
         return cls(status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
+
+    @classmethod
+    def of_all(cls, paths: Sequence[str]) -> list["Stamp"]:
+        remote = iter(statuses([path for path in paths if isinstance(path, Remote)]))
+        found = (next(remote) if isinstance(path, Remote) else path for path in paths)
+        return [cls.of(each) if isinstance(each, str) else cls(each.size, version=each.version) for each in found]
+
+    @property
+    def vouches(self) -> bool:
+        """Whether an equal stamp means equal contents."""
+        return bool(self.inode or self.ctime_ns or self.version)
+
+    def agrees(self, other: "Stamp") -> bool:
+        """Machines that share a folder may number its files differently."""
+        return self._replace(inode=0) == other._replace(inode=0)
 
     def settle(self) -> None:
         """Wait until another write to the file would get another stamp."""
@@ -42,8 +66,19 @@ class Stamp(NamedTuple):
             time.sleep(min(tick, tick - age))
 
 
-def unreadable(path: str, error: OSError) -> InputError:
+def unreadable(path: str, error: OSError) -> LazyDataError:
+    if isinstance(error, RemoteError):
+        return RemoteError(*error.args)
     return InputError(f"Cannot read {shown(path)}: {error.strerror or error}. Fix that, or leave the file out.")
+
+
+def identify(path: str, stamp: Stamp, start: int = 0, stop: int | None = None) -> str:
+    """A hash that changes with the contents of a range."""
+    stop = stamp.size if stop is None else stop
+    try:
+        return key_of(str(path), stamp, start, stop) if stamp.version else digest_of(path, start, stop)
+    except OSError as error:
+        raise unreadable(path, error) from error
 
 
 class Extent(NamedTuple):
@@ -55,7 +90,6 @@ class Extent(NamedTuple):
     start: int
     stop: int
     digest: str
-    first_line: int = 1
     context: str = ""
     open_end: bool = False
 
@@ -89,7 +123,7 @@ class HashMemo:
         return memory.extents if memory and memory.stamp == stamp else {}
 
     def recall(self, path: str, stamp: Stamp, rule: str) -> list[Extent] | None:
-        return None if self._forget else self._known(*self._locate(path), stamp).get(rule)
+        return None if self._forget or not stamp.vouches else self._known(*self._locate(path), stamp).get(rule)
 
     def remember(self, path: str, stamp: Stamp, rule: str, extents: list[Extent]) -> None:
         bucket, name = self._locate(path)

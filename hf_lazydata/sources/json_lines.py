@@ -54,9 +54,10 @@ def _parse_lines(source: Source, block: memoryview, first_line: int) -> Iterator
                     raise source.invalid_text() if looks_misread(text) else broken(error) from None
             yield number, document_of(record, source.options)
         except BadRecord as problem:
-            if number == 1 and line.lstrip().startswith(b"["):
+            is_first = number == 1 and source.extent.start == 0
+            if is_first and line.lstrip().startswith(b"["):
                 problem.remedy = "If the file is one JSON array, name it .json. Else fix the record"
-            elif number == 1 and line.strip() == b"{":
+            elif is_first and line.strip() == b"{":
                 problem.remedy = "Write each record on one line, or the records as one array"
             source.bad(number, problem)
 
@@ -64,11 +65,13 @@ def _parse_lines(source: Source, block: memoryview, first_line: int) -> Iterator
 def _read_one(source: Source, record: bytearray, line: int) -> Iterator[Texts]:
     is_long = len(record) > streams.BLOCK_BYTES and not source.options.fields
     fragments = long_text(memoryview(record), source.options.text_column) if is_long else None
+    if fragments:
+        source.found([line])
     yield from fragments or source.records(_parse_lines(source, memoryview(record), line))
 
 
 def read(source: Source, blocks: Iterator[bytes]) -> Iterator[Texts]:
-    line = source.extent.first_line
+    line = 1
     pending = bytearray()  # a line that began in an earlier block
     try:
         for data in blocks:
@@ -83,6 +86,8 @@ def read(source: Source, blocks: Iterator[bytes]) -> Iterator[Texts]:
                 block = view[start:stop]
                 lines = count_lines(block)
                 texts = None if source.options.fields else _parse_block(block, lines, source.options.text_column)
+                if texts is not None:
+                    source.found(range(line, line + lines))
                 yield from source.records(_parse_lines(source, block, line)) if texts is None else [texts]
                 line += lines
             pending += view[stop:]
@@ -90,5 +95,6 @@ def read(source: Source, blocks: Iterator[bytes]) -> Iterator[Texts]:
     except EOFError:
         source.bad(line, cut_off())
         return
+    source.tally.line_ends = line - 1
     if pending:
         yield from _read_one(source, pending, line)

@@ -6,14 +6,17 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from hf_lazydata.errors import ChangedInputError, InputError, MissingColumnError, shown
-from hf_lazydata.hashing import digest_of, key_of
+from hf_lazydata.hashing import key_of
+from hf_lazydata.remote.files import Remote, concurrently
 from hf_lazydata.sources.batches import Texts
 from hf_lazydata.sources.formats import READERS, Format
-from hf_lazydata.sources.identity import Extent, Stamp, unreadable
+from hf_lazydata.sources.identity import Extent, Stamp, identify, unreadable
 from hf_lazydata.sources.options import ReadOptions
-from hf_lazydata.sources.source import Skipped, Source, Tally
+from hf_lazydata.sources.source import Source, Tally
 
 MAX_SAMPLES = 32
+FILES_AHEAD = 16
+FETCHED_BYTES = 2 << 20
 
 
 class Piece(Protocol):
@@ -30,8 +33,8 @@ class Piece(Protocol):
     def confirm(self) -> None:
         """Raise if the contents are no longer those that the key was made from."""
 
-    def locate(self, skipped: Skipped) -> tuple[str, int]:
-        """The file and the line of a skipped record."""
+    def origins(self, lines_before: int) -> list[tuple[str, int]]:
+        """For each span, the name of its file and the lines before it, given those to the end of the last piece."""
 
 
 class Span(NamedTuple):
@@ -41,14 +44,25 @@ class Span(NamedTuple):
     extent: Extent
 
     @classmethod
-    def unhashed(cls, path: str) -> "Span":
-        """A whole file, for reading that stores nothing."""
-        stamp = Stamp.of(path)
-        return cls(path, Format.of(path), stamp, Extent(0, stamp.size, ""))
+    def unhashed(cls, paths: Sequence[str]) -> list["Span"]:
+        """Whole files, for reading that stores nothing."""
+        stamps = zip(paths, Stamp.of_all(paths), strict=True)
+        return [cls(path, Format.of(path), stamp, Extent(0, stamp.size, "")) for path, stamp in stamps]
 
     @property
     def size(self) -> int:
         return self.extent.stop - self.extent.start
+
+    def fetched(self) -> "Span":
+        if isinstance(self.path, Remote) and self.size == self.stamp.size <= FETCHED_BYTES:
+            return self._replace(path=self.path.in_memory())
+        return self
+
+    def confirm(self) -> None:
+        # The stamp shows a change that was undone again; the hash shows a write that was under way when it was taken.
+        path, _, stamp, extent = self
+        if not Stamp.of(path).agrees(stamp) or identify(path, stamp, extent.start, extent.stop) != extent.digest:
+            raise ChangedInputError.of(shown(path))
 
 
 @dataclass(frozen=True)
@@ -60,7 +74,7 @@ class FilePiece:
         first = self.spans[0]
         if len(self.spans) > 1:
             return f"{shown(first.path)} and {len(self.spans) - 1:,} more files"
-        return shown(first.path) + (f" from line {first.extent.first_line}" if first.extent.start else "")
+        return shown(first.path) + (f" from byte {first.extent.start:,}" if first.extent.start else "")
 
     @property
     def size(self) -> int:
@@ -82,8 +96,14 @@ class FilePiece:
         ]
         return key_of(contents, options.encoding, options.skips)
 
+    @property
+    def _is_remote(self) -> bool:
+        return any(isinstance(span.path, Remote) for span in self.spans)
+
     def read(self, tally: Tally) -> Iterator[Texts]:
-        for index, (path, format, _, extent) in enumerate(self.spans):
+        # Small remote files are fetched ahead, or each would cost a wait for the network.
+        spans = concurrently(Span.fetched, self.spans, FILES_AHEAD) if self._is_remote else self.spans
+        for index, (path, format, _, extent) in enumerate(spans):
             try:
                 yield from READERS[format.name](Source(path, extent, format.compression, self.options, tally, index))
             except OSError as error:
@@ -92,14 +112,11 @@ class FilePiece:
                 raise InputError(f"{shown(path)} is not {self.options.encoding} ({error}). Check encoding=.") from error
 
     def confirm(self) -> None:
-        # The stamp shows a change that was undone again; the hash shows a write that was under way when it was taken.
-        for path, _, stamp, extent in self.spans:
-            if Stamp.of(path) != stamp or digest_of(path, extent.start, extent.stop) != extent.digest:
-                raise ChangedInputError.of(shown(path))
+        for _ in concurrently(Span.confirm, self.spans) if self._is_remote else map(Span.confirm, self.spans):
+            pass
 
-    def locate(self, skipped: Skipped) -> tuple[str, int]:
-        span = self.spans[skipped.span]
-        return span.path, span.extent.first_line + skipped.lines_in
+    def origins(self, lines_before: int) -> list[tuple[str, int]]:
+        return [(shown(span.path), lines_before if span.extent.start else 0) for span in self.spans]
 
 
 def check_columns(pieces: Sequence[Piece]) -> None:

@@ -4,41 +4,24 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
-from hf_lazydata.hashing import Hash, key_of, read_range
+from hf_lazydata.hashing import key_of
+from hf_lazydata.remote.files import Remote, concurrently
 from hf_lazydata.sources.dividing import FindCut, boundaries, divider_for
 from hf_lazydata.sources.formats import Format
-from hf_lazydata.sources.identity import WHOLE, Extent, HashMemo, Stamp, unreadable
+from hf_lazydata.sources.identity import WHOLE, Extent, HashMemo, Stamp, identify, unreadable
 from hf_lazydata.sources.options import ReadOptions
 from hf_lazydata.sources.pieces import FilePiece, Span
 from hf_lazydata.threads import cores
-from hf_lazydata.utf8 import count_lines
 
 # Files from this size on get jobs of their own, unless there are too many of them: each job makes a shard, and a
 # process can map only about 65,000 files.
 OWN_JOB_BYTES = 1_000_000
 MAX_OWN_JOBS = 4096
 FILES_PER_JOB = 4096
-
-
-def _scan(path: str, start: int, stop: int, lines: str | None) -> tuple[str, int]:
-    """The hash of a range and, if `lines` names a format, the number of line ends in it."""
-    digest, count, after_cr = Hash(), 0, False
-    try:
-        for block in read_range(path, start, stop):
-            digest.update(block)
-            if lines:
-                count += count_lines(block)
-            if lines == "text":
-                count -= after_cr and block.startswith(b"\n")
-                if b"\r" in block:
-                    count += block.count(b"\r") - block.count(b"\r\n")
-                after_cr = block.endswith(b"\r")
-    except OSError as error:
-        raise unreadable(path, error) from error
-    return digest.hexdigest(), count
 
 
 @dataclass(frozen=True)
@@ -49,39 +32,42 @@ class Planner:
     find_cut: FindCut
     cut_rule: str  # stands for `find_cut` in the memo
 
-    def _rule(self, format: Format, size: int) -> str:
-        if size <= self.piece_size or divider_for(format, self.options, self.find_cut) is None:
+    def _rule(self, path: str, stamp: Stamp) -> str:
+        format = Format.of(path)
+        if stamp.size <= self.piece_size or divider_for(format, self.options, self.find_cut) is None:
+            return WHOLE
+        if isinstance(path, Remote) and not path.has_ranges:
             return WHOLE
         return key_of(self.piece_size, format, self.options.boundary or self.cut_rule)
 
-    def _extents(self, path: str, stamp: Stamp, pool: ThreadPoolExecutor) -> list[Extent]:
+    def _extents(self, path: str, stamp: Stamp, rule: str, pool: ThreadPoolExecutor) -> list[Extent]:
         stamp.settle()
-        format = Format.of(path)
-        if self._rule(format, stamp.size) == WHOLE or not (divider := divider_for(format, self.options, self.find_cut)):
-            return [Extent(0, stamp.size, _scan(path, 0, stamp.size, None)[0])]
+        if rule == WHOLE or not (divider := divider_for(format := Format.of(path), self.options, self.find_cut)):
+            return [Extent(0, stamp.size, identify(path, stamp))]
         try:
             inner = list(boundaries(path, format, stamp.size, self.piece_size, divider))
         except OSError as error:
             raise unreadable(path, error) from error
         ranges = list(pairwise([(0, ""), *inner, (stamp.size, "")]))
-        scans = pool.map(lambda ends: _scan(path, ends[0][0], ends[1][0], format.name), ranges)
-        extents, line = [], 1
-        for ((start, context), (stop, next_context)), (digest, lines) in zip(ranges, scans, strict=True):
-            extents.append(Extent(start, stop, digest, line, context, open_end=bool(next_context)))
-            line += lines
-        return extents
+        digests = pool.map(lambda ends: identify(path, stamp, ends[0][0], ends[1][0]), ranges)
+        return [
+            Extent(start, stop, digest, context, open_end=bool(next_context))
+            for ((start, context), (stop, next_context)), digest in zip(ranges, digests, strict=True)
+        ]
 
     def _spans(self, paths: Sequence[str], advance: Callable[[int], None]) -> Iterator[Span]:
+        files = [(path, stamp, self._rule(path, stamp)) for path, stamp in zip(paths, Stamp.of_all(paths), strict=True)]
+        known = [self.memo.recall(*file) for file in files]
+        each: Any = concurrently if any(isinstance(path, Remote) for path in paths) else map
         with ThreadPoolExecutor(cores()) as pool:
             try:
-                for path in paths:
-                    stamp, format = Stamp.of(path), Format.of(path)
-                    rule = self._rule(format, stamp.size)
-                    if (extents := self.memo.recall(path, stamp, rule)) is None:
-                        extents = self._extents(path, stamp, pool)
-                        self.memo.remember(path, stamp, rule, extents)
+                new = (file for file, extents in zip(files, known, strict=True) if extents is None)
+                found = each(lambda file: self._extents(file[0], file[1], file[2], pool), new)
+                for (path, stamp, rule), extents in zip(files, known, strict=True):
+                    if extents is None:
+                        self.memo.remember(path, stamp, rule, extents := next(found))
                     advance(1)
-                    yield from (Span(path, format, stamp, extent) for extent in extents)
+                    yield from (Span(path, Format.of(path), stamp, extent) for extent in extents)
             finally:
                 pool.shutdown(cancel_futures=True)
 

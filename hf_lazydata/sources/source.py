@@ -8,9 +8,12 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from hf_lazydata.errors import InputError, MissingColumnError, shown
+from hf_lazydata.hashing import read_range
 from hf_lazydata.sources import streams
 from hf_lazydata.sources.identity import Extent
 from hf_lazydata.sources.options import ReadOptions
+from hf_lazydata.sources.places import Lines, PlaceLog
+from hf_lazydata.utf8 import count_lines
 
 MAX_RECORD_BYTES = 2_000_000_000
 RECORDS_AT_ONCE = 256
@@ -32,7 +35,7 @@ class Skipped(NamedTuple):
     """A bad record, located within its piece, so that the note stays true when the file moves."""
 
     span: int
-    lines_in: int
+    line: int
     cause: str
 
 
@@ -43,6 +46,8 @@ class Tally:
     advance: Callable[[int], None] = lambda size: None
     bad: int = 0
     skipped: list[Skipped] = field(default_factory=list)
+    line_ends: int = 0  # in the last span, if its file can be divided
+    places: PlaceLog | None = None
 
 
 def looks_misread(text: str) -> bool:
@@ -79,6 +84,8 @@ class Numbered(NamedTuple):
 
 @dataclass
 class Source:
+    """Lines are counted from the start of the extent."""
+
     path: str
     extent: Extent
     compression: str | None
@@ -86,6 +93,8 @@ class Source:
     tally: Tally
     index: int = 0  # among the spans of its piece
     unit: str = "line"
+    any_line_end: bool = False
+    lines_before: int = 0  # where the extent does not tell
 
     def blocks(self) -> Iterator[bytes]:
         if self.compression:
@@ -99,8 +108,17 @@ class Source:
             blocks = (text.encode(errors="surrogateescape") for text in streams.decoded(blocks, self.options.encoding))
         return streams.without_bom(blocks) if self.extent.start == 0 else blocks
 
+    def _lines_before(self) -> int:
+        blocks = read_range(self.path, 0, self.extent.start) if self.extent.start else iter(())
+        return self.lines_before + sum(map(count_lines, streams.with_lf(blocks) if self.any_line_end else blocks))
+
+    def found(self, lines: Lines) -> None:
+        """Note where the next documents start."""
+        if self.tally.places:
+            self.tally.places.found(self.index, lines)
+
     def error(self, line: int | None, problem: BadRecord, alternative: str = "") -> InputError:
-        where = shown(self.path) + ("" if line is None else f", {self.unit} {line}")
+        where = shown(self.path) + ("" if line is None else f", {self.unit} {self._lines_before() + line}")
         return problem.kind(f"{where}: {problem.cause}. {problem.remedy}{alternative}.")
 
     def bad(self, line: int, problem: BadRecord) -> None:
@@ -109,7 +127,7 @@ class Source:
             raise self.error(line, problem, ", or pass on_bad_records='skip' to leave it out") from None
         self.tally.bad += 1
         if len(self.tally.skipped) < MAX_LOCATED:
-            self.tally.skipped.append(Skipped(self.index, line - self.extent.first_line, problem.cause))
+            self.tally.skipped.append(Skipped(self.index, line, problem.cause))
 
     def check_size(self, line: int, size: int) -> None:
         if size > MAX_RECORD_BYTES:
@@ -124,21 +142,19 @@ class Source:
             return BadRecord(f"a byte is not valid {self.options.encoding}", remedy)
         return BadRecord(f"the text holds the lone surrogate {character!a}, which is not a character")
 
-    def validated(self, texts: pa.Array, line_of: Callable[[int, bytes], int]) -> pa.Array:
-        """The valid texts of a large_binary array, as strings. The fast engines crash on others.
-
-        `line_of(row, before)` locates a fault, given what comes before it in its row.
-        """
+    def validated(self, texts: pa.Array, lines: Lines) -> tuple[pa.Array, Lines]:
+        """The valid texts of a large_binary array, as strings, and their lines. The fast engines crash on others."""
         try:
-            return texts.cast(pa.large_string())
+            return texts.cast(pa.large_string()), lines
         except pa.ArrowInvalid:
             valid = []
-            for row, data in enumerate(texts.to_pylist()):
+            for line, data in zip(lines, texts.to_pylist(), strict=True):
                 try:
-                    valid.append(None if data is None else data.decode())
+                    valid.append((line, None if data is None else data.decode()))
                 except UnicodeDecodeError as error:
-                    self.bad(line_of(row, data[: error.start]), self.invalid_text())
-            return pa.array(valid, pa.large_string())
+                    inside = data.count(b"\n", 0, error.start) if self.unit == "line" else 0
+                    self.bad(int(line) + inside, self.invalid_text())
+            return pa.array([text for _, text in valid], pa.large_string()), [line for line, _ in valid]
 
     def records(self, numbered: Iterator[tuple[int, Any]]) -> Iterator[Any]:
         """The valid texts of a reader that yields (line, text) one record at a time."""
@@ -146,14 +162,17 @@ class Source:
             yield from (Numbered(self, each) for each in iter(lambda: list(islice(numbered, RECORDS_AT_ONCE)), []))
             return
         texts: list[bytes | None] = []
-        size = 0
+        lines, size = [], 0
         for line, text in numbered:
             try:
                 texts.append(None if text is None else text.encode())
+                lines.append(line)
             except UnicodeEncodeError as error:
                 self.bad(line, self.invalid_text(error.object[error.start]))
             size += len(text or "") + 8
             if size >= streams.BLOCK_BYTES * 3 // 4:
+                self.found(lines)
                 yield texts
-                texts, size = [], 0
+                texts, lines, size = [], [], 0
+        self.found(lines)
         yield texts

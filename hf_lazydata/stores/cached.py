@@ -1,8 +1,9 @@
 """A store in the cache: the shards of its jobs, in order."""
 
 import weakref
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,9 +14,8 @@ from hf_lazydata.atomic import put, writing_to
 from hf_lazydata.errors import NotFoundError, StorageError, shown
 from hf_lazydata.hashing import key_of
 from hf_lazydata.shards.cache import LEASE, Cache
-from hf_lazydata.shards.jobs import Job, Runner, Task, Work
+from hf_lazydata.shards.jobs import Job, Progress, Runner, Task, Work
 from hf_lazydata.shards.locks import Lock
-from hf_lazydata.shards.processes import Advance
 from hf_lazydata.shards.records import MANIFEST, Manifest, Receipt, read_record
 from hf_lazydata.shards.writer import read_shards
 
@@ -33,6 +33,8 @@ def _empty_stream() -> bytes:
 
 class CachedStore:
     """It pickles as its path, and cannot be pruned while it is open."""
+
+    is_near = True
 
     def __init__(self, path: Path, manifest: Manifest, lease: Lock, jobs_run: int = 0) -> None:
         self.path, self.manifest, self.jobs_run = path, manifest, jobs_run
@@ -64,14 +66,16 @@ class CachedStore:
         runner: Runner,
         task: Task[Work],
         jobs: Sequence[Job[Work]],
-        progress: Callable[[list[Job[Work]]], AbstractContextManager[Advance]],
+        progress: Progress[Work],
         describe: Callable[[list[Receipt]], dict[str, Any]],
         variant: object = None,
+        attach: Callable[[list[Receipt]], Mapping[str, bytes]] = lambda _: {},
     ) -> Self:
         """Run the jobs that are not finished, then write the manifest, with the facts that `describe` gives.
 
-        `variant` tells apart stores of the same jobs that are read differently.
+        `variant` tells apart stores of the same jobs that are read differently. `attach` gives files for its folder.
         """
+        assert isinstance(runner.cache, Cache)
         keys = [job.key for job in jobs]
         path = runner.cache.store(key_of(kind, keys, variant))
         earlier = read_record(path / MANIFEST, Manifest)
@@ -81,7 +85,8 @@ class CachedStore:
         # Facts such as file names may be new while the rows are not, and that must not stop a read-only cache.
         optional = [StorageError] if earlier and earlier.jobs == receipts else []
         with suppress(*optional), writing_to(runner.cache.root):
-            put(path / ANCHOR, _empty_stream())
+            for name, data in {ANCHOR: _empty_stream(), **attach(receipts)}.items():
+                put(path / name, data)
             put(path / MANIFEST, msgspec.json.encode(manifest))
         held = _leases.get(path) if earlier else None
         return cls(path, manifest, held or lease, ran)
@@ -95,15 +100,23 @@ class CachedStore:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self).open, (self.path,)
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
-        """Follows the stored bytes."""
-        return key_of([shard.checksum for receipt in self.manifest.jobs for shard in receipt.shards])
+        return self.manifest.fingerprint
 
-    @property
+    @cached_property
     def shards(self) -> list[Path]:
         """The Arrow files, in order."""
         return [path for receipt in self.manifest.jobs for path in self.cache.shards(receipt)]
+
+    def holds(self, index: int) -> bool:
+        return True
+
+    def shard(self, index: int, *, only_start: bool = False) -> Iterator[pa.RecordBatch]:
+        return read_shards([self.shards[index]])
+
+    def job_file(self, receipt: Receipt, name: str) -> bytes:
+        return (self.cache.job(receipt.key) / name).read_bytes()
 
     def verify(self) -> None:
         for receipt in {receipt.key: receipt for receipt in self.manifest.jobs}.values():

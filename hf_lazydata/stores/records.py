@@ -10,9 +10,11 @@ import pyarrow as pa
 from numpy.typing import DTypeLike
 
 from hf_lazydata.chunks import Chunk
+from hf_lazydata.errors import OptionError
 from hf_lazydata.hashing import Hash
 from hf_lazydata.ragged import Array, Ragged, offsets_of, runs
 
+ENDS = "ends_document"
 CHUNK_VALUES = 1 << 21
 # Data up to this size is identified by all its contents, and more by samples.
 HASHED_BYTES = 256 << 20
@@ -33,6 +35,16 @@ def ragged_of(column: pa.Array) -> Ragged:
     if pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
         return Ragged.from_arrow(column)
     return Ragged.from_binary(column.cast(pa.large_binary()))
+
+
+def chunks_of(batches: Iterable[pa.RecordBatch], field: str) -> Iterator[Chunk]:
+    first = True
+    for batch in batches:
+        if (column := batch.column(field)).null_count:
+            raise OptionError(f"The field {field!r} has missing values, which a store cannot give.")
+        last = ENDS not in batch.schema.names or batch.column(ENDS)[-1].as_py()
+        yield Chunk(ragged_of(column), first, last)
+        first = last
 
 
 def _windows(values: Array, starts: Array, width: int) -> Array:
@@ -74,6 +86,9 @@ class Records:
         head = bisect_right(self._firsts, index) - 1
         _, offsets, position = self._heads[head]
         return position + offsets[index - self._firsts[head]]
+
+    def record_at(self, position: int) -> int:
+        return bisect_right(range(self.count), position, key=self.position) - 1
 
     def get(self, index: int) -> Array:
         if index in self._in_parts:

@@ -1,5 +1,6 @@
 """Where every document and token went."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,6 +14,10 @@ class SkippedRecord(NamedTuple):
 
     def __str__(self) -> str:
         return f"{shown(self.file)}:{self.line}: {shown(self.cause)}"
+
+
+def labelled(lines: Iterable[tuple[str, str]]) -> str:
+    return "\n".join(f"{label:<10} {text}" for label, text in lines)
 
 
 def _reasons(dropped: dict[str, int]) -> str:
@@ -42,6 +47,7 @@ class Report:
     special_tokens_added: int
     tokens_repeated: int = 0  # by overlapping windows
     literal_eos: int = 0  # EOS tokens in the text itself, which are no boundaries
+    unknown_tokens: int = 0
     tokens_kept: int
     tokens_dropped: dict[str, int] = field(default_factory=dict)
     skipped: list[SkippedRecord] = field(default_factory=list)
@@ -49,16 +55,27 @@ class Report:
     jobs: int = 0
     jobs_run: int = 0  # by the call that opened the store; the others were in the cache
 
-    def __str__(self) -> str:
+    @classmethod
+    def of_rows(cls, rows: int, tokens: int, added: int = 0, text_bytes: int = 0) -> "Report":
+        """For data that we did not tokenize."""
+        return cls(
+            text_bytes=text_bytes,
+            documents_read=rows,
+            documents_kept=rows,
+            tokens_read=tokens - added,
+            special_tokens_added=added,
+            tokens_kept=tokens,
+        )
+
+    def lines(self) -> list[tuple[str, str]]:
         engine = self.engine + (f", because {shown(self.why_slow)}" if self.why_slow else "")
         if self.redone_by_reference:
             engine += f" ({self.redone_by_reference:,} texts by the reference)"
         repeated = f" + {self.tokens_repeated:,} repeated" if self.tokens_repeated else ""
-        lines = [
-            ("tokenizer", shown(self.tokenizer)),
-            ("engine", engine),
-            ("text", f"{self.text_bytes:,} bytes"),
-            ("jobs", f"{self.jobs_run:,} run, {self.jobs - self.jobs_run:,} reused"),
+        jobs = f"{self.jobs_run:,} run, {self.jobs - self.jobs_run:,} reused"
+        return [
+            *([("tokenizer", shown(self.tokenizer)), ("engine", engine), ("jobs", jobs)] if self.jobs else []),
+            *([("text", f"{self.text_bytes:,} bytes")] if self.text_bytes else []),
             (
                 "documents",
                 f"{self.documents_read:,} read = {self.documents_kept:,} kept + {_reasons(self.documents_dropped)}",
@@ -73,4 +90,6 @@ class Report:
             *(("skipped", str(record)) for record in self.skipped[:10]),
             *([("skipped", f"and {len(self.skipped) - 10:,} more")] if len(self.skipped) > 10 else []),
         ]
-        return "\n".join(f"{label:<10} {text}" for label, text in lines)
+
+    def __str__(self) -> str:
+        return labelled(self.lines())

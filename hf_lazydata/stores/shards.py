@@ -1,6 +1,5 @@
 """One column of our own shards as a store."""
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,16 +7,16 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from hf_lazydata.chunks import Chunk, Specials
+from hf_lazydata.chunks import Specials
 from hf_lazydata.errors import OptionError, shown
 from hf_lazydata.hashing import key_of
 from hf_lazydata.shards.folders import Folder
 from hf_lazydata.shards.writer import read_shard
 from hf_lazydata.stores.cached import CachedStore
-from hf_lazydata.stores.records import Records, ragged_of
+from hf_lazydata.stores.paged import Page, PagedRecords
+from hf_lazydata.stores.records import Records, chunks_of
+from hf_lazydata.stores.remote import RemoteStore
 from hf_lazydata.stores.store import AS_THEY_ARE, Contents
-
-ENDS = "ends_document"
 
 
 def _is_text(kind: pa.DataType) -> bool:
@@ -40,32 +39,33 @@ def fields_of(shards: CachedStore | Folder) -> dict[str, pa.DataType]:
     return {field.name: field.type for field in schema if _is_text(field.type) or _is_array(field.type)}
 
 
-def chunks_of(batches: Iterable[pa.RecordBatch], field: str) -> Iterator[Chunk]:
-    first = True
-    for batch in batches:
-        if (column := batch.column(field)).null_count:
-            raise OptionError(f"The field {field!r} has missing values, which a store cannot give.")
-        last = ENDS not in batch.schema.names or batch.column(ENDS)[-1].as_py()
-        yield Chunk(ragged_of(column), first, last)
-        first = last
+def paged(store: CachedStore | RemoteStore, field: str = "input_ids") -> PagedRecords:
+    """The documents of a tokenized store, of which no shard is opened yet."""
+    pages = [Page(*page) for receipt in store.manifest.jobs for page in receipt.facts["pages"]]
+    return PagedRecords(store, pages, field, store.manifest.facts["dtype"] if field == "input_ids" else np.uint8)
 
 
 @dataclass(frozen=True)
 class Shards:
-    shards: CachedStore | Folder  # either pickles as its path
+    shards: CachedStore | RemoteStore | Folder  # each pickles as its path
     field: str
 
     def __str__(self) -> str:
         return shown(self.shards.path)
 
     def load(self) -> Contents:
-        kind = fields_of(self.shards)[self.field]
-        dtype = np.uint8 if _is_text(kind) else kind.value_type.to_pandas_dtype()
+        records: Records
+        if isinstance(self.shards, RemoteStore):
+            records, is_text = paged(self.shards, self.field), False
+        else:
+            is_text = _is_text(kind := fields_of(self.shards)[self.field])
+            dtype = np.uint8 if is_text else kind.value_type.to_pandas_dtype()
+            records = Records(chunks_of(self.shards.batches(), self.field), dtype)
         specials = self.shards.manifest.facts.get("specials")
         return Contents(
-            Records(chunks_of(self.shards.batches(), self.field), dtype),
+            records,
             key_of(self.shards.fingerprint, self.field),
-            _is_text(kind),
+            is_text,
             msgspec.convert(specials, Specials) if specials else AS_THEY_ARE,
             self.shards.manifest.kind == "chats",
         )

@@ -177,13 +177,5 @@ class Store:
 
     @cached_property
     def report(self) -> Report:
-        count, added = len(self), len(self) * self.specials.stored.size
         tokens = 0 if self.contents.is_text else self.num_tokens
-        return Report(
-            text_bytes=self.num_tokens - tokens,
-            documents_read=count,
-            documents_kept=count,
-            tokens_read=tokens - added,
-            special_tokens_added=added,
-            tokens_kept=tokens,
-        )
+        return Report.of_rows(len(self), tokens, len(self) * self.specials.stored.size, self.num_tokens - tokens)

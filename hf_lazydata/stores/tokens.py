@@ -1,5 +1,6 @@
 """The store that `tokenize` makes."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -8,19 +9,20 @@ from typing import Any
 import msgspec
 
 from hf_lazydata.stores.cached import CachedStore
+from hf_lazydata.stores.remote import RemoteStore
 from hf_lazydata.stores.report import Report
 from hf_lazydata.stores.shards import Shards
 from hf_lazydata.stores.store import Store
 
 
 class TokenStore(Store):
-    """Tokenized documents in the cache, each with the special tokens that default blocks give it.
+    """Tokenized documents in a cache or a bucket, each with the special tokens that default blocks give it.
 
     >>> store = lazy.tokenize("corpus.jsonl", "openai-community/gpt2")
     >>> store[0], store.report.tokens_kept
     """
 
-    def __init__(self, cached: CachedStore) -> None:
+    def __init__(self, cached: CachedStore | RemoteStore) -> None:
         super().__init__(Shards(cached, "input_ids"))
         self.cached = cached
 
@@ -28,12 +30,12 @@ class TokenStore(Store):
         return TokenStore, (self.cached,)
 
     @property
-    def path(self) -> Path:
+    def path(self) -> Path | str:
         """What `open_store` takes."""
         return self.cached.path
 
     @property
-    def shards(self) -> list[Path]:
+    def shards(self) -> Sequence[Path | str]:
         """The Arrow files, in order."""
         return self.cached.shards
 

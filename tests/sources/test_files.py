@@ -2,7 +2,6 @@ import os
 
 import pytest
 
-from hf_lazydata import LazyDataError
 from hf_lazydata.sources.files import find_files
 from tests.support.texts import write
 
@@ -23,9 +22,3 @@ def test_patterns_folders_and_lists(found):
 def test_each_pattern_has_to_match(found):
     with pytest.raises(FileNotFoundError, match=r"No file matches 'corpus/\*.csv'"):
         found(["corpus/a.txt", "corpus/*.csv"])
-
-
-def test_a_url_is_refused_without_showing_it(found):
-    with pytest.raises(LazyDataError, match="https") as caught:
-        found("https://user:secret@example.invalid/a.txt?token=secret")
-    assert "secret" not in str(caught.value)

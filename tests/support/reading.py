@@ -21,7 +21,7 @@ def plan(folder, paths, piece_size=10**9, **options):
 
 def read(path, **options):
     """The documents of a file, and the lines of the records that were skipped."""
-    texts, skipped, parts = [], [], []
+    texts, skipped, parts, lines = [], [], [], 0
     for piece in plan(path.parent, [str(path)], **options):
         tally = Tally()
         for item in piece.read(tally):
@@ -34,5 +34,7 @@ def read(path, **options):
                 texts += [None if text is None else text.decode() for text in item]
             else:
                 texts += item.to_pylist()
-        skipped += sorted(piece.locate(note)[1] for note in tally.skipped)
+        before = piece.origins(lines)[0][1]
+        skipped += sorted(before + note.line for note in tally.skipped)
+        lines = before + tally.line_ends
     return texts, skipped

@@ -3,7 +3,7 @@
 import json
 from functools import cache
 
-from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
+from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 from transformers import AutoTokenizer, ByT5Tokenizer, PreTrainedTokenizerFast
 
 from tests.support.texts import documents
@@ -43,7 +43,7 @@ def _add_bos(backend):
 
 def _byte_level(digits, normalizer, ignore_merges):
     backend = Tokenizer(models.BPE(ignore_merges=ignore_merges))
-    backend.normalizer = normalizer
+    backend.normalizer, backend.decoder = normalizer, decoders.ByteLevel()
     split = pre_tokenizers.Split(Regex(split_pattern(digits)), "isolated")
     backend.pre_tokenizer = pre_tokenizers.Sequence([split, pre_tokenizers.ByteLevel(False, use_regex=False)])
     alphabet = pre_tokenizers.ByteLevel.alphabet()
@@ -64,6 +64,8 @@ def _sentencepiece(legacy):
     config["model"]["vocab"]["▁▁"] = len(config["model"]["vocab"])
     config["model"]["merges"].append(["▁", "▁"])
     backend = Tokenizer.from_str(json.dumps(config))
+    steps = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", 1, 0)]
+    backend.decoder = decoders.Sequence(steps)
     if legacy:
         backend.normalizer = normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")])
         backend.pre_tokenizer = None

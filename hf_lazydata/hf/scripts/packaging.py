@@ -46,18 +46,34 @@ def _sources(script: Script) -> dict[str, bytes]:
     return sources
 
 
+def install(sources: dict[str, bytes]) -> None:
+    with writing_to(folder := loaded.folder()):
+        for file, source in sources.items():
+            (folder / file).parent.mkdir(parents=True, exist_ok=True)
+            put(folder / file, source)
+
+
+def sources_of(cls: type[Any]) -> dict[str, bytes]:
+    """What `install` needs for a class and its bases to be importable, where they come from scripts."""
+    prefix, folder = f"{loaded.__name__}.", loaded.folder()
+    homes = {
+        each.__module__.removeprefix(prefix).partition(".")[0]
+        for each in cls.__mro__
+        if each.__module__.startswith(prefix)
+    }
+    return {
+        str(file.relative_to(folder)): file.read_bytes() for home in homes for file in (folder / home).rglob("*.py")
+    }
+
+
 def load_builder(script: Script) -> tuple[type[Any], str]:
     """Run the script. Returns its builder class, and a key for its code."""
     sources = _sources(script)
     module_name = script.name.replace(".", "_")
     sources[f"{module_name}.py"] = sources.pop(script.file)
     key = key_of({file: Hash(source).hexdigest() for file, source in sources.items()})
-    folder = loaded.folder() / f"script_{key}"
-    with writing_to(folder):
-        for file, source in sources.items():
-            (folder / file).parent.mkdir(parents=True, exist_ok=True)
-            put(folder / file, source)
-    module = importlib.import_module(f"{loaded.__name__}.{folder.name}.{module_name}")
+    install({f"script_{key}/{file}": source for file, source in sources.items()})
+    module = importlib.import_module(f"{loaded.__name__}.script_{key}.{module_name}")
     if not hasattr(module, REVIVED):
         raise ScriptError(
             f"{shown(script.where)} defines no complete builder. It needs a subclass of lazy.ShardedBuilder or "

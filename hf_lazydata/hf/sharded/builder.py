@@ -1,8 +1,6 @@
 """`ShardedBuilder`: plan the jobs, run those that are not in the cache, and present them as stock code expects."""
 
-import io
 import os
-import posixpath
 from collections.abc import Iterator
 from contextlib import nullcontext
 from itertools import islice
@@ -11,27 +9,27 @@ from typing import Any
 
 import datasets
 import fsspec
-from datasets.filesystems import is_remote_filesystem
 from datasets.iterable_dataset import ArrowExamplesIterable, ExamplesIterable
 
-from hf_lazydata.atomic import put, writing_to
 from hf_lazydata.errors import NotFoundError, ScriptError
 from hf_lazydata.hashing import key_of
 from hf_lazydata.hf.downloads import download_manager
 from hf_lazydata.hf.own_cache import OwnCacheBuilder, check_split_name
-from hf_lazydata.hf.settings import cache_for, progress_bar
+from hf_lazydata.hf.settings import caches_for, fetching, progress_bar
 from hf_lazydata.hf.sharded import publishing
 from hf_lazydata.hf.sharded.casting import common_features, recast
 from hf_lazydata.hf.sharded.generating import Generate, is_table
 from hf_lazydata.hf.sharded.inputs import Inputs
 from hf_lazydata.hf.sharded.planning import JobPlanner
 from hf_lazydata.options import one_of, pick
+from hf_lazydata.remote.files import Remote, folder_at
+from hf_lazydata.remote.service import with_token
 from hf_lazydata.shards.jobs import Job, Runner
 from hf_lazydata.shards.options import BuildOptions
+from hf_lazydata.shards.records import Manifest
 from hf_lazydata.sources.identity import HashMemo
 from hf_lazydata.stores.cached import CachedStore
-
-INFO = datasets.config.DATASET_INFO_FILENAME
+from hf_lazydata.stores.remote import copied_store
 
 # A builder's other attributes are its author's, and may change what it generates.
 FRAMEWORK_STATE = {"name", "hash", "base_path", "token", "repo_id", "storage_options", "dataset_name", "info"}
@@ -74,7 +72,7 @@ class ShardedBuilder(OwnCacheBuilder):
     def _plan(self, options: BuildOptions, memo: HashMemo, embed: bool) -> dict[str, list[Job[Any]]]:
         splits = self._split_generators(self.dl_manager)
         state = {name: value for name, value in vars(self).items() if name not in FRAMEWORK_STATE}
-        inputs = Inputs(memo, str(cache_for(options).root.parent))
+        inputs = Inputs(memo, str(caches_for(options)[0].root.parent), with_token(self.storage_options, self.token))
         planner = JobPlanner(self, splits, state, inputs, (options.shard_bytes, embed))
         for split in splits:
             check_split_name(str(split.name))
@@ -83,14 +81,18 @@ class ShardedBuilder(OwnCacheBuilder):
         return plan
 
     def _build(self, jobs: list[Job[Any]], options: BuildOptions, embed: bool, layout: object) -> CachedStore:
-        cache = cache_for(options)
-        runner = Runner(cache, options.shard_bytes, options.force, options.num_proc or 1)
+        cache, bucket = caches_for(options)
+        runner = Runner(bucket or cache, options.shard_bytes, options.force, options.num_proc, on_ray=options.on_ray)
         facts = {"input": self.dataset_name}
 
         def bar(_: object) -> Any:
             return progress_bar(f"Generating {self.dataset_name}", None, " examples")
 
-        store = CachedStore.build("builder", runner, Generate(self, embed), jobs, bar, lambda _: facts, layout)
+        if bucket:
+            manifest = Manifest(kind="builder", facts=facts, jobs=runner.run(Generate(self, embed), jobs, bar)[0])
+            store = copied_store(bucket, manifest, cache, fetching, force=options.force, variant=layout)
+        else:
+            store = CachedStore.build("builder", runner, Generate(self, embed), jobs, bar, lambda _: facts, layout)
         if self._infers_features:
             self.info.features, final = common_features(cache, jobs, store.manifest.jobs)
             if any(new is not old for new, old in zip(final, jobs, strict=True)):
@@ -107,7 +109,7 @@ class ShardedBuilder(OwnCacheBuilder):
         file_format = file_format or "arrow"
         one_of("file_format", file_format, ["arrow", "parquet"])
         options = pick(BuildOptions, self._run_options(arguments))
-        cache, embed = cache_for(options), file_format == "parquet"
+        cache, embed = caches_for(options)[0], file_format == "parquet"
         downloads = cache.root.with_name("downloads") if options.cache_dir else datasets.config.DOWNLOADED_DATASETS_PATH
         self.dl_manager = download_manager(self, str(downloads), arguments)
         if self._infers_features:
@@ -136,30 +138,17 @@ class ShardedBuilder(OwnCacheBuilder):
         if output_dir is None and not embed:
             self._link(shards, store)
         else:
-            self._copy(shards, os.fspath(output_dir or store.path), options, arguments.get("storage_options") or {})
+            self._copy(shards, os.fspath(output_dir or store.path), options)
 
     def _link(self, shards: dict[str, list[Path]], store: CachedStore) -> None:
         self._fs, self._output_dir = fsspec.filesystem("file"), str(store.path)
-        with writing_to(store.path):
-            for name, split in self.info.splits.items():
-                publishing.link(shards[name], store.path, self.dataset_name, split)
-            if not (store.path / INFO).exists():
-                self.info._dump_info(buffer := io.BytesIO())
-                put(store.path / INFO, buffer.getvalue())
+        publishing.link(shards, store.path, self.dataset_name, self.info)
 
-    def _copy(self, shards: dict[str, list[Path]], url: str, options: BuildOptions, storage: dict[str, Any]) -> None:
-        self._fs, folder = fsspec.url_to_fs(url, **storage)
-        self._output_dir = self._fs.unstrip_protocol(folder) if is_remote_filesystem(self._fs) else folder
-        info = posixpath.join(folder, INFO)  # it goes first and comes back last, to mark a folder that is complete
-        with writing_to(folder):
-            self._fs.makedirs(folder, exist_ok=True)
-            if self._fs.exists(info):
-                self._fs.rm(info)
-            for name, split in self.info.splits.items():
-                kind = self._file_format
-                publishing.copy(shards[name], self._fs, folder, self.dataset_name, split, kind, options.shard_bytes)
-            with self._fs.open(info, "wb") as file:
-                self.info._dump_info(file)
+    def _copy(self, shards: dict[str, list[Path]], url: str, options: BuildOptions) -> None:
+        folder = folder_at(url, options.storage_options)
+        self._fs = folder.service.fs if isinstance(folder, Remote) else fsspec.filesystem("file")
+        self._output_dir = str(folder)
+        publishing.copy(shards, folder, self.dataset_name, self.info, self._file_format, options.shard_bytes)
 
     def as_dataset(self, split: Any = None, in_memory: bool = False) -> Any:
         if self._content_key is None:

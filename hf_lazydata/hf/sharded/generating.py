@@ -14,6 +14,7 @@ from datasets.table import embed_table_storage, table_cast
 from datasets.utils._dill import dumps
 
 from hf_lazydata.errors import LazyDataError
+from hf_lazydata.hf.scripts import packaging
 from hf_lazydata.hf.sharded.columns import declared_column, inferred_column, keeper
 from hf_lazydata.hf.sharded.inputs import confirm
 from hf_lazydata.hf.sharded.planning import Units
@@ -160,7 +161,7 @@ class Generate:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # This pickler takes along the globals that a class of a notebook uses.
-        return _restored, (dumps(self.builder), self.embed)
+        return _restored, (packaging.sources_of(type(self.builder)), dumps(self.builder), self.embed)
 
     def _tables(self, units: Units, batcher: _Batcher) -> Iterator[pa.Table]:
         generate = getattr(self.builder, "_generate_tables", None) or self.builder._generate_examples
@@ -186,5 +187,6 @@ class Generate:
         return {"data_bytes": data_bytes}
 
 
-def _restored(builder: bytes, embed: bool) -> Generate:
+def _restored(scripts: dict[str, bytes], builder: bytes, embed: bool) -> Generate:
+    packaging.install(scripts)  # another machine has not seen them
     return Generate(dill.loads(builder), embed)

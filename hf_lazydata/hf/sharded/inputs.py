@@ -2,18 +2,24 @@
 
 import dataclasses
 import os
-from collections.abc import Iterator
+import uuid
+from collections.abc import Iterable, Iterator
 from pathlib import PurePath
 
 import datasets
 from datasets.utils.track import TrackedIterableFromGenerator
 
-from hf_lazydata.errors import ChangedInputError, shown
+from hf_lazydata.errors import ChangedInputError, LazyDataError, shown
 from hf_lazydata.hashing import digest_of, key_of, value_key
-from hf_lazydata.sources.identity import WHOLE, Extent, HashMemo, Stamp
+from hf_lazydata.remote.files import concurrently, is_url, unsigned
+from hf_lazydata.remote.service import StorageOptions
+from hf_lazydata.sources.files import matches
+from hf_lazydata.sources.identity import WHOLE, Extent, HashMemo, Stamp, identify
 
 # As arguments these are far more often separators than folders.
 NOT_FOLDERS = ("", ".", "..", "/", "//")
+# Web addresses are not among these: a list of a million links is data, and some of them will be dead.
+BUCKETS = ("s3://", "gs://", "gcs://", "az://", "abfs://", "hf://")
 
 
 def _parts(value: object) -> list[object] | None:
@@ -33,7 +39,7 @@ def _parts(value: object) -> list[object] | None:
 def described(value: object) -> object:
     """A JSON-like stand-in that is the same for equal arguments in any process."""
     if isinstance(value, str | PurePath):
-        return ascii(str.__str__(value) if isinstance(value, str) else os.fspath(value))
+        return ascii(unsigned(str.__str__(value)) if isinstance(value, str) else os.fspath(value))
     if value is None or isinstance(value, bool | int | float):
         return [repr(value)]
     parts = _parts(value)
@@ -43,10 +49,12 @@ def described(value: object) -> object:
 
 
 def named_paths(value: object, data_dir: object = None) -> Iterator[str]:
-    """The local files and folders among the values, at any depth."""
+    """The local files and folders, and the files in buckets, among the values, at any depth."""
     if isinstance(value, str | PurePath):
         name = os.fspath(value).rpartition("::")[2]  # the outer file of "zip://inner::outer.zip"
-        if len(name) < 4096 and (name not in NOT_FOLDERS or value == data_dir) and os.path.exists(name):
+        if name.startswith(BUCKETS):
+            yield name
+        elif len(name) < 4096 and (name not in NOT_FOLDERS or value == data_dir) and os.path.exists(name):
             yield os.path.abspath(name)
     else:
         for part in value.values() if isinstance(value, dict) else _parts(value) or ():
@@ -69,15 +77,27 @@ def stamps_key(path: str, cache_dir: str) -> str:
 class Inputs:
     """Identifies a file by its contents, and a folder, which may hold millions of files, by their stamps."""
 
-    def __init__(self, memo: HashMemo, cache_dir: str) -> None:
-        self._memo, self._cache_dir = memo, cache_dir
+    def __init__(self, memo: HashMemo, cache_dir: str, storage: StorageOptions) -> None:
+        self._memo, self._cache_dir, self._storage = memo, cache_dir, storage
         self._folders: dict[str, str] = {}
         self._stamps: dict[str, Stamp] = {}
+
+    def _remote_key(self, url: str) -> str:
+        try:
+            files = matches(url, storage=self._storage)
+            return key_of([identify(file, stamp) for file, stamp in zip(files, Stamp.of_all(files), strict=True)])
+        except LazyDataError:  # the generator may have its own way in
+            return uuid.uuid4().hex
+
+    def look_up(self, paths: Iterable[str]) -> None:
+        """Ask about all remote files at once, rather than one by one as their keys are needed."""
+        urls = list(filter(is_url, paths))
+        self._folders.update(zip(urls, concurrently(self._remote_key, urls), strict=True))
 
     def key(self, path: str) -> str:
         if not os.path.isfile(path):
             if path not in self._folders:
-                self._folders[path] = stamps_key(path, self._cache_dir)
+                self._folders[path] = self._remote_key(path) if is_url(path) else stamps_key(path, self._cache_dir)
             return self._folders[path]
         stamp = self._stamps.setdefault(path, Stamp.of(path))
         if (extents := self._memo.recall(path, stamp, WHOLE)) is None:
@@ -94,5 +114,5 @@ class Inputs:
 def confirm(stamps: dict[str, Stamp]) -> None:
     for path, stamp in stamps.items():
         # A generator may delete a file that it has finished with.
-        if os.path.exists(path) and Stamp.of(path) != stamp:
+        if os.path.exists(path) and not Stamp.of(path).agrees(stamp):
             raise ChangedInputError.of(shown(path))

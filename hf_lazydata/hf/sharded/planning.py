@@ -58,6 +58,7 @@ class JobPlanner:
             *named_paths([split.gen_kwargs for split in splits]),
             *getattr(builder.dl_manager, "extracted_paths", ()),
         }
+        inputs.look_up(handed)
         given = (builder.config.data_files or {}).items()
         others, _ = self._key([(str(split), file) for split, files in given for file in files if file not in handed])
         code = code_key(type(builder))
@@ -83,7 +84,7 @@ class JobPlanner:
             is_large = sum(stamp.size for stamp in own.values()) >= OWN_JOB_BYTES
             if int(key[:8], 16) % every == 0 or is_large or len(keys) >= 8 * every or stop == len(units):
                 items = f"item {first}" if len(keys) == 1 else f"items {first} to {stop - 1}"
-                name = f"the job for {items} of split {str(split.name)!r} ({shown(repr(units[first] or shared)[:200])})"
+                name = f"the job for {items} of split {str(split.name)!r} ({shown(repr(units[first] or shared))[:200]})"
                 work = Units(name, [shared | each for each in units[first:stop]], stamps)
                 yield Job(key_of(self._base, shared_key, keys), work, name)
                 first, keys, stamps = stop, [], self._inputs.stamps(shared_paths)

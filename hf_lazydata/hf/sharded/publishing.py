@@ -1,22 +1,21 @@
 """Finished shards under the names that `datasets` gives them: linked in the cache, or copied anywhere."""
 
+import io
 import os
-import posixpath
 import re
 import shutil
-from collections.abc import Iterator
+import tempfile
 from pathlib import Path
-from typing import Any
 
 import datasets
-import pyarrow as pa
-import pyarrow.parquet as pq
 from datasets.naming import filename_prefix_for_split, filenames_for_dataset_split
 
-from hf_lazydata.atomic import temporary_name
-from hf_lazydata.shards.writer import read_shard
+from hf_lazydata.atomic import put, temporary_name, writing_to
+from hf_lazydata.remote.files import Remote
+from hf_lazydata.remote.listing import names_in
+from hf_lazydata.shards.parquet import as_parquet
 
-ROW_GROUP_BYTES = 100_000_000
+INFO = datasets.config.DATASET_INFO_FILENAME
 
 
 def record_lengths(split: datasets.SplitInfo, lengths: list[int]) -> None:
@@ -27,7 +26,7 @@ def _names(folder: str, name: str, split: datasets.SplitInfo, extension: str) ->
     return list(filenames_for_dataset_split(folder, name, split.name, extension, split.shard_lengths))
 
 
-def link(shards: list[Path], folder: Path, name: str, split: datasets.SplitInfo) -> None:
+def _link_split(shards: list[Path], folder: Path, name: str, split: datasets.SplitInfo) -> None:
     for shard, target in zip(shards, map(Path, _names(str(folder), name, split, "arrow")), strict=False):
         if not (target.exists() and target.samefile(shard)):
             # Symbolic, so that a job's space is counted once and freed with the job.
@@ -36,41 +35,52 @@ def link(shards: list[Path], folder: Path, name: str, split: datasets.SplitInfo)
             temporary.replace(target)
 
 
-def _parquet(table: pa.Table, max_bytes: int) -> Iterator[tuple[int, pa.Buffer]]:
-    """Files and their row counts. Parquet's own overhead can push a shard past the cap; it is halved then."""
-    sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, row_group_size=max(1, len(table) * ROW_GROUP_BYTES // max(table.nbytes, 1)))
-    if sink.tell() <= max_bytes or len(table) < 2:
-        yield len(table), sink.getvalue()
-    else:
-        for half in (table[: len(table) // 2], table[len(table) // 2 :]):
-            yield from _parquet(half, max_bytes)
+def _copy_split(
+    shards: list[Path], folder: Path | Remote, name: str, split: datasets.SplitInfo, file_format: str, max_bytes: int
+) -> None:
+    with tempfile.TemporaryDirectory(dir=None if isinstance(folder, Remote) else folder) as staging:
+        if file_format == "parquet":  # their number is in their names, so all are made first
+            rows, shards = as_parquet(shards, Path(staging), max_bytes)
+            record_lengths(split, rows)
+        names = [Path(each).name for each in _names("", name, split, file_format)][: len(shards)]
+        for shard, target in zip(shards, names, strict=True):
+            if isinstance(folder, Remote):
+                (folder / target).upload(shard)
+            else:  # by a rename, since the file that it replaces may be mapped
+                Path(shard if file_format == "parquet" else shutil.copy(shard, staging)).replace(folder / target)
+    earlier = re.compile(
+        rf"{re.escape(filename_prefix_for_split(name, split.name))}(-\d{{5,}}-of-\d{{5,}})?\.(arrow|parquet)"
+    )
+    for each in set(filter(earlier.fullmatch, names_in(folder))) - set(names):
+        (folder / each).unlink()
+
+
+def info_bytes(info: datasets.DatasetInfo) -> bytes:
+    info._dump_info(buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+def link(shards: dict[str, list[Path]], folder: Path, name: str, info: datasets.DatasetInfo) -> None:
+    with writing_to(folder):
+        for split in info.splits.values():
+            _link_split(shards[split.name], folder, name, split)
+        if not (folder / INFO).exists():
+            put(folder / INFO, info_bytes(info))
 
 
 def copy(
-    shards: list[Path], fs: Any, folder: str, name: str, split: datasets.SplitInfo, file_format: str, max_bytes: int
+    shards: dict[str, list[Path]],
+    folder: Path | Remote,
+    name: str,
+    info: datasets.DatasetInfo,
+    file_format: str,
+    max_bytes: int,
 ) -> None:
-    """Write one split to an fsspec folder, in place of any earlier copy of it."""
-    prefix = filename_prefix_for_split(name, split.name)
-    lengths: list[int] = []
-
-    def create(rows: int) -> Any:
-        lengths.append(rows)
-        return fs.open(posixpath.join(folder, f"{prefix}-{len(lengths) - 1:05d}.part"), "wb")
-
-    for shard in shards:
-        table = read_shard(shard).read_all()
-        if file_format == "arrow":
-            with shard.open("rb") as source, create(len(table)) as file:
-                shutil.copyfileobj(source, file, 1 << 24)
-        else:
-            for rows, data in _parquet(table, max_bytes):
-                with create(rows) as file:
-                    file.write(memoryview(data))
-    record_lengths(split, lengths)
-    earlier = re.compile(rf"{re.escape(prefix)}(-\d{{5,}}-of-\d{{5,}})?\.(arrow|parquet)")
-    for path in fs.ls(folder, detail=False) if fs.exists(folder) else []:
-        if earlier.fullmatch(posixpath.basename(path)):
-            fs.rm(path)
-    for index, target in enumerate(_names(folder, name, split, file_format)[: len(lengths)]):
-        fs.mv(posixpath.join(folder, f"{prefix}-{index:05d}.part"), target)
+    """Write the splits to a folder, in place of any earlier copy of them."""
+    with writing_to(folder):
+        if isinstance(folder, Path):
+            folder.mkdir(parents=True, exist_ok=True)
+        (folder / INFO).unlink(missing_ok=True)  # it goes first and comes back last, to mark a folder that is complete
+        for split in info.splits.values():
+            _copy_split(shards[split.name], folder, name, split, file_format, max_bytes)
+        (folder / INFO).write_bytes(info_bytes(info))

@@ -1,0 +1,1 @@
+"""Rows in formats that are read without this package."""

@@ -1,0 +1,103 @@
+"""The figures about a whole dataset. For a tokenized store they come from its receipts, and no shard is read."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from hf_lazydata.ragged import Array
+from hf_lazydata.shards.records import Manifest
+from hf_lazydata.stores.histogram import EDGES
+from hf_lazydata.stores.report import Report
+
+SMALLEST_BLOCK, LARGEST_BLOCK = 16, 1 << 17
+BLOCK_SIZES = 10
+
+
+@dataclass(frozen=True)
+class Bin:
+    """The documents that are longer than those of the bin before, and have at most `longest` tokens."""
+
+    longest: int
+    documents: int
+    tokens: int
+
+
+@dataclass(frozen=True)
+class Cost:
+    """What one document a row would cost at a block size, in shares; and the plain blocks, which cost neither."""
+
+    block_size: int
+    documents_truncated: float
+    tokens_truncated: float
+    padding: float  # of all places in the rows
+    blocks: int
+
+
+@dataclass(frozen=True)
+class BucketUse:
+    source_length: int
+    target_length: int
+    pairs: int
+    target_padding: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary:
+    """
+    Attributes:
+        sources: The stored tokens of each file, the largest first.
+        text_bytes_per_token, unknown_rate: Over the tokens of the text itself.
+        lengths: A histogram of documents as they are stored, with special tokens; or one for each side of pairs.
+    """
+
+    sources: dict[str, int] = field(default_factory=dict)
+    text_bytes_per_token: float | None = None
+    stored_bytes_per_token: float | None = None
+    unknown_rate: float | None = None
+    shard_bytes: list[int] = field(default_factory=list)
+    lengths: dict[str, list[Bin]] = field(default_factory=dict)
+    costs: list[Cost] = field(default_factory=list)
+    buckets: list[BucketUse] = field(default_factory=list)
+
+
+def bins_of(histogram: Array) -> list[Bin]:
+    """From the first bin with a document to the last."""
+    if not len(filled := np.flatnonzero(histogram[:, 0])):
+        return []
+    return [Bin(int(EDGES[index]), *histogram[index].tolist()) for index in range(filled[0], filled[-1] + 1)]
+
+
+def costs_of(bins: list[Bin]) -> list[Cost]:
+    """For the powers of two around the documents' lengths."""
+    documents, tokens = sum(each.documents for each in bins), sum(each.tokens for each in bins)
+    costs: list[Cost] = []
+    size = SMALLEST_BLOCK
+    while tokens and size <= LARGEST_BLOCK and (not costs or costs[-1].documents_truncated):
+        longer = [each for each in bins if each.longest > size]
+        lost = sum(each.tokens - size * each.documents for each in longer)
+        cut, padding = sum(each.documents for each in longer), 1 - (tokens - lost) / (documents * size)
+        costs.append(Cost(size, cut / documents, lost / tokens, padding, tokens // size))
+        size *= 2
+    return costs[-BLOCK_SIZES:]
+
+
+def shard_sizes(manifest: Manifest) -> list[int]:
+    return [shard.bytes for receipt in manifest.jobs for shard in receipt.shards]
+
+
+def summary_of(report: Report, histogram: Array, sizes: list[int], sources: Iterable[tuple[str, int]] = ()) -> Summary:
+    by_source: Counter[str] = Counter()
+    for name, tokens in sources:
+        by_source[name] += tokens
+    bins, stored, read = bins_of(histogram), int(histogram[:, 1].sum()), report.tokens_read
+    return Summary(
+        sources=dict(by_source.most_common()),
+        text_bytes_per_token=report.text_bytes / read if report.text_bytes and read else None,
+        stored_bytes_per_token=sum(sizes) / stored if sizes and stored else None,
+        unknown_rate=report.unknown_tokens / read if report.jobs and read else None,
+        shard_bytes=sizes,
+        lengths={"documents": bins},
+        costs=costs_of(bins) if read else [],
+    )

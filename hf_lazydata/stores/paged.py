@@ -1,0 +1,161 @@
+"""Tokenized documents whose shards are opened one at a time, as they are needed."""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, pairwise
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import DTypeLike
+
+from hf_lazydata.chunks import Chunk
+from hf_lazydata.errors import OptionError
+from hf_lazydata.ragged import Array, Ragged
+from hf_lazydata.stores.records import Records, chunks_of
+
+OPEN_PAGES = 32
+
+
+class Page(NamedTuple):
+    """What a receipt says of one shard, so that any document or token is found without opening another."""
+
+    documents: int  # that end in it
+    tokens: int
+    tail: int  # tokens after the last of those
+
+    @classmethod
+    def of(cls, batches: Iterable[pa.RecordBatch]) -> "Page":
+        documents = tokens = tail = 0
+        for chunk in chunks_of(batches, "input_ids"):
+            size = len(chunk.rows.values)
+            documents, tokens, tail = (
+                documents + len(chunk.rows) * chunk.last,
+                tokens + size,
+                0 if chunk.last else tail + size,
+            )
+        return cls(documents, tokens, tail)
+
+
+class Pages(Protocol):
+    @property
+    def fingerprint(self) -> str: ...
+
+    @property
+    def is_near(self) -> bool:
+        """Whether all shards can be on this machine at once."""
+
+    def holds(self, index: int) -> bool:
+        """Whether this shard is on this machine now."""
+
+    def shard(self, index: int, *, only_start: bool = False) -> Iterable[pa.RecordBatch]: ...
+
+
+class PagedRecords(Records):
+    width = None
+
+    def __init__(self, shards: Pages, pages: Sequence[Page], field: str, dtype: DTypeLike) -> None:
+        super().__init__([], dtype)
+        self._shards, self._pages, self._field = shards, pages, field
+        self._firsts = list(accumulate((page.documents for page in pages), initial=0))
+        self._positions = list(accumulate((page.tokens for page in pages), initial=0))
+        self.count, self.size, self.digest = self._firsts[-1], self._positions[-1], shards.fingerprint
+        self._open: dict[int, Records] = {}
+
+    @property
+    def edges(self) -> list[tuple[int, int]]:
+        """The documents that have ended, and the tokens, before each shard and after the last."""
+        return list(zip(self._firsts, self._positions, strict=True))
+
+    def _page(self, index: int) -> Records:
+        """Its first record may be the end of a document, and its last the start of one."""
+        if (page := self._open.get(index)) is None:
+            page = Records(chunks_of(self._shards.shard(index), self._field), self.dtype)
+            # A mapping would keep the space of a copy that was removed.
+            kept = [each for each in list(self._open.items()) if self._shards.holds(each[0])]
+            self._open = dict([*kept[1 - OPEN_PAGES :], (index, page)])
+        return page
+
+    def position(self, index: int) -> int:
+        if index == 0:
+            return 0
+        page = bisect_right(self._firsts, index - 1) - 1
+        if index == self._firsts[page + 1]:
+            return self._positions[page + 1] - self._pages[page].tail
+        return self._positions[page] + self._page(page).position(index - self._firsts[page])
+
+    def record_at(self, position: int) -> int:
+        page = bisect_right(self._positions, position) - 1
+        return self._firsts[page] + self._page(page).record_at(position - self._positions[page])
+
+    def get(self, index: int) -> Array:
+        return self.read(self.position(index), self.position(index + 1))
+
+    def _overlaps(self, start: int, stop: int) -> Iterator[tuple[int, int, int]]:
+        """Each shard with tokens of the range, and the range within it."""
+        while start < stop:
+            page = bisect_right(self._positions, start) - 1
+            base, end = self._positions[page], min(stop, self._positions[page + 1])
+            yield page, start - base, end - base
+            start = end
+
+    def _stretches(self, start: int, stop: int) -> Iterator[Array]:
+        for page, begin, end in self._overlaps(start, stop):
+            yield from self._page(page)._stretches(begin, end)
+
+    def between(self, start: int, stop: int) -> Iterator[Chunk]:
+        """Tokens `start` to `stop`, with the documents at either end cut."""
+        for page, begin, end in self._overlaps(start, stop):
+            at, only_start = 0, begin == 0 and end < self._pages[page].tokens // 8
+            for chunk in chunks_of(self._shards.shard(page, only_start=only_start), self._field):
+                rows = chunk.rows
+                if len(cuts := np.unique(rows.offsets.astype(np.int64).clip(begin - at, end - at))) > 1:
+                    yield Chunk(Ragged(rows.values[cuts[0] : cuts[-1]], cuts - cuts[0]), chunk.first, chunk.last)
+                if (at := at + len(rows.values)) >= end:
+                    break
+
+    def _in_parts_of(self, index: int) -> Iterator[Chunk]:
+        parts = self._stretches(self.position(index), self.position(index + 1))
+        part, first = next(parts, np.empty(0, self.dtype)), True
+        for following in parts:
+            yield Chunk(Ragged.single(part), first, last=False)
+            part, first = following, False
+        yield Chunk(Ragged.single(part), first)
+
+    def chunks(self, rows: range) -> Iterator[Chunk]:
+        if rows.step != 1:
+            yield from super().chunks(rows)
+            return
+        for page in range(bisect_right(self._firsts, rows.start) - 1, bisect_right(self._firsts, rows.stop - 1)):
+            first = self._firsts[page]
+            start, stop = max(rows.start, first), min(rows.stop, self._firsts[min(page + 1, len(self._pages))])
+            if start == first < stop:  # it may have begun in an earlier shard
+                yield from self._in_parts_of(start)
+                start += 1
+            if start < stop:
+                yield from self._page(page).chunks(range(start - first, stop - first))
+
+    def lengths(self) -> Iterator[Array]:
+        for page, (first, stop) in enumerate(pairwise(self._firsts)):
+            if first < stop:
+                lengths = self._page(page).all_lengths()[: stop - first]
+                lengths[0] = self.position(first + 1) - self.position(first)
+                yield lengths
+
+    def _refuse_if_far(self) -> None:
+        if not self._shards.is_near:
+            raise OptionError(
+                "This store is larger than its shard cache, so batches of random rows would fetch a shard for each. "
+                "Read it with lazy.blocks(store, ..., streaming=True).shuffle(), or raise shard_cache_size."
+            )
+
+    def gather(self, starts: Array, lengths: Array) -> Ragged:
+        self._refuse_if_far()
+        rows = [
+            self.read(start, start + length) for start, length in zip(starts.tolist(), lengths.tolist(), strict=True)
+        ]
+        return Ragged.from_arrays(rows, self.dtype)
+
+    def take(self, indices: Array) -> Ragged:
+        self._refuse_if_far()
+        return Ragged.from_arrays([self.get(index) for index in indices.tolist()], self.dtype)
