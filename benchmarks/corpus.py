@@ -13,7 +13,8 @@ import subprocess
 import sys
 import tarfile
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 PROSE = ["dict-gcide", "dict-wn", "linux-doc-6.1", "python3.11-doc"]
@@ -40,19 +41,23 @@ def contents(path: Path) -> Iterator[bytes]:
         yield path.read_bytes()
 
 
-def documents(packages: list[str]) -> list[str]:
-    found = set()
+@contextmanager
+def unpacked(packages: list[str]) -> Iterator[list[Path]]:
+    """The files of Debian packages, sorted."""
     with tempfile.TemporaryDirectory() as work:
         subprocess.run(["apt-get", "-qq", "download", *packages], cwd=work, check=True)
         for package in Path(work).glob("*.deb"):
             subprocess.run(["dpkg-deb", "-x", package, f"{work}/tree"], check=True)
-        for path in Path(work, "tree").rglob("*"):
-            if path.is_file() and not path.is_symlink():
-                for data in contents(path):
-                    text = data.decode(errors="ignore")
-                    if text.strip() and "\0" not in text:
-                        # The stock JSON loader, which the peers start from, refuses a line over 1 MB.
-                        found.update(text[at : at + 300_000] for at in range(0, len(text), 300_000))
+        yield sorted(path for path in Path(work, "tree").rglob("*") if path.is_file() and not path.is_symlink())
+
+
+def documents(packages: list[str], read: Callable[[Path], Iterator[bytes]] = contents) -> list[str]:
+    found = set()
+    with unpacked(packages) as paths:
+        for text in (data.decode(errors="ignore") for path in paths for data in read(path)):
+            if text.strip() and "\0" not in text:
+                # The stock JSON loader, which the peers start from, refuses a line over 1 MB.
+                found.update(text[at : at + 300_000] for at in range(0, len(text), 300_000))
     return sorted(filter(str.strip, found))
 
 

@@ -1,13 +1,14 @@
 import pickle
 import subprocess
 import sys
+import tomllib
 
 import pytest
 from datasets import Dataset
 
 import hf_lazydata as lazy
 from tests.support import oracle
-from tests.support.texts import documents, write_jsonl
+from tests.support.texts import ROOT, documents, write_jsonl
 from tests.support.tokenizers import load
 
 TEXTS = documents(0, 2500, words=5)
@@ -62,3 +63,15 @@ def test_a_store_pickles_as_its_path(tiny, tmp_path):
 def test_importing_is_light():
     code = "import sys, hf_lazydata; print([name for name in ('torch', 'transformers') if name in sys.modules])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+def test_every_package_is_shipped():
+    shipped = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    found = [
+        file.parent.relative_to(ROOT)
+        for top in ("hf_lazydata", "builders")
+        for file in (ROOT / top).rglob("__init__.py")
+    ]
+    assert sorted(shipped) == sorted(
+        ".".join(["hf_lazydata", *path.parts[path.parts[0] == "hf_lazydata" :]]) for path in found
+    )

@@ -1,3 +1,4 @@
+import pytest
 from datasets import load_dataset
 
 import hf_lazydata as lazy
@@ -22,3 +23,34 @@ def test_a_mistake_gets_a_message_without_terminal_codes(tmp_path, capsys):
     assert code == 1 and "line 1: there is no column" in output
     assert "\x1b" not in output and "Traceback" not in output
     assert command(capsys, "build", path, "--tokenizer", GPT2, "--block-size", 0)[0] == 2
+
+
+@pytest.mark.parametrize("name", ["build", "prepare", "inspect", "export", "verify", "cache list", "cache prune"])
+def test_help_has_an_example(capsys, name):
+    code, output = command(capsys, *name.split(), "--help")
+    assert code == 0 and f"Example: hf-lazydata {name}" in output
+
+
+@pytest.mark.parametrize(
+    ("code", "arguments"),
+    [
+        (1, "inspect missing"),
+        (1, "inspect a.txt"),
+        (1, "export missing out"),
+        (1, "verify missing"),
+        (1, "prepare out --source a.txt --target missing"),
+        (1, f"build a.txt --tokenizer {GPT2} --block-size 2 --output a.txt"),
+        (1, f"build a.txt --tokenizer {GPT2} --block-size 2 --cache-dir a.txt"),
+        (2, f"build a.txt --tokenizer {GPT2} --block-size 2 --output out --format csv"),
+        (2, f"build a.txt --tokenizer {GPT2} --block-size 2 --executor slurm"),
+        (2, f"build nowhere://a.txt --tokenizer {GPT2} --block-size 2"),
+        (2, "inspect a.txt --storage-options anon"),
+        (2, "cache list --cache-dir s3://bucket"),
+        (2, "build a.txt"),
+    ],
+)
+def test_a_mistake_gets_its_exit_code_and_no_traceback(tmp_path, monkeypatch, capsys, code, arguments):
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path / "a.txt", "one two three")
+    found, output = command(capsys, *arguments.split())
+    assert found == code and "Error: " in output

@@ -23,8 +23,8 @@ STYLE = """
 .hf-lazydata .note { opacity: .7 }
 .hf-lazydata .passage { border-left: 3px solid #b06ad4; padding-left: .7em; margin: .7em 0 }
 .hf-lazydata .tokens { font-family: ui-monospace, monospace; white-space: pre-wrap; overflow-wrap: anywhere }
-.hf-lazydata .tokens span { background: #3d8bd440; border-radius: 2px }
-.hf-lazydata .tokens span:nth-child(even) { background: #3db46e40 }
+.hf-lazydata .tokens span { background: #3d8bd448; box-shadow: inset 1px 0 #888a }
+.hf-lazydata .tokens span:nth-child(even) { background: #3db46e48 }
 .hf-lazydata .tokens span.unscored { background: #8882; opacity: .65 }
 .hf-lazydata .tokens span.unscored:nth-child(even) { background: #8884 }
 """

@@ -97,7 +97,7 @@ class Preparation:
             contents[column] = identify(path, self._stamps[column]), Format.of(path).compression
         shaping = {name: value for name, value in vars(self.vocabularies).items() if "_vocabs" not in name}
         shaping |= {"source_vocab": None, "target_vocab": None}
-        return key_of(FORMAT_VERSION, contents, self.pairs, shaping, self._plan.given, self.coding_key)
+        return key_of(FORMAT_VERSION, PLACES, contents, self.pairs, shaping, self._plan.given, self.coding_key)
 
     def reader(self) -> PairReader:
         coder: Coder
