@@ -1,8 +1,6 @@
 """Contenders that turn text into language-model rows. All keep the partial blocks, so their ids can be compared."""
 
 import os
-import subprocess
-import sys
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -14,6 +12,7 @@ from transformers import AutoTokenizer
 
 BLOCK = 1024
 GPT2 = "openai-community/gpt2"
+BERT = "google-bert/bert-base-uncased"
 EOS = 50256
 
 
@@ -31,6 +30,16 @@ def rows_digest(dataset):
     return ids_digest(chunk.flatten().to_numpy() for chunk in dataset.data.column("input_ids").chunks)
 
 
+def digest_for(case):
+    """BERT's CLS and SEP are left out: the recipe puts them around documents, and we put them around blocks."""
+
+    def bare(dataset):
+        arrays = (chunk.flatten().to_numpy() for chunk in dataset.data.column("input_ids").chunks)
+        return ids_digest(ids[(ids != 101) & (ids != 102)] for ids in arrays)
+
+    return bare if case.get("tokenizer") == BERT and not case.get("lines") else rows_digest
+
+
 def tokenizer_of(case):
     return AutoTokenizer.from_pretrained(case.get("tokenizer", GPT2))
 
@@ -46,70 +55,55 @@ def ours(case, scratch):
     options = {"data_files": case["path"], "tokenizer": tokenizer_of(case), "split": "train", **case.get("options", {})}
     if case.get("lines"):
         return partial(datasets.load_dataset, "lm_lines", block_size=128, **options), rows_digest
-    return partial(datasets.load_dataset, "lm_blocks", block_size=BLOCK, drop_last=False, **options), rows_digest
+    return partial(datasets.load_dataset, "lm_blocks", block_size=BLOCK, drop_last=False, **options), digest_for(case)
 
 
 def count_tokens(case, scratch):
     return ours(case, scratch)[0], lambda dataset: _import_ours().inspect(dataset).tokens_kept
 
 
-def ours_functions(case, scratch):
-    lazy, tokenizer = _import_ours(), tokenizer_of(case)
-    return lambda: lazy.blocks(lazy.tokenize(case["path"], tokenizer), BLOCK, drop_last=False), rows_digest
-
-
-def ours_streaming(case, scratch):
-    load, _ = ours({**case, "options": {"streaming": True}}, scratch)
-
-    def tables():
-        return load().with_format("arrow").iter(1000)
-
-    def digest(_):
-        return ids_digest(chunk.flatten().to_numpy() for table in tables() for chunk in table["input_ids"].chunks)
-
-    return lambda: sum(map(len, tables())), digest
-
-
-def ours_command(case, scratch):
-    """The time includes starting Python, the imports and loading the tokenizer."""
-    load, _ = ours(case, scratch)
-    command = [Path(sys.executable).with_name("hf-lazydata"), "build", case["path"], "--tokenizer", GPT2]
-    return partial(subprocess.run, [*command, "--block-size", str(BLOCK)], check=True), lambda _: rows_digest(load())
-
-
 def _stock(case):
     kind = case.get("loader") or ("text" if case["path"].endswith(".txt") else "json")
-    return datasets.load_dataset(kind, data_files=case["path"], split="train")
+    files = {"data_files": case["path"]}
+    if os.path.isdir(case["path"]):
+        kind, files = "text", {"data_files": f"{case['path']}/*", "sample_by": "document"}
+    return datasets.load_dataset(kind, **files, split="train", streaming=case.get("streaming", False))
 
 
-def _with_eos(ids, ends):
-    return np.insert(ids.astype(np.uint16), ends, EOS)
+def _with_eos(ids, ends, eos=EOS):
+    return np.insert(ids.astype(np.uint16), ends, eos)
 
 
 def map_gigatoken(case, scratch):
     import awkward as ak
     import gigatoken
 
-    config, engines = tokenizer_of(case).backend_tokenizer.to_str(), {}
+    tokenizer = tokenizer_of(case)
+    config, eos, engines = tokenizer.backend_tokenizer.to_str(), tokenizer.eos_token_id, {}
 
     def encode(table):
         engine = engines.get(0) or engines.setdefault(0, gigatoken.Tokenizer.from_json(config))
-        layout = engine.encode_batch(ak.from_arrow(table["text"].combine_chunks().cast(pa.large_string()))).layout
-        ids = _with_eos(layout.content.data, layout.offsets.data[1:])
+        rows = engine.encode_batch(ak.from_arrow(table["text"].combine_chunks().cast(pa.large_string())))
+        if case.get("lines"):
+            layout = ak.to_packed(rows[:, :128]).layout
+            offsets, ids = layout.offsets.data.astype(np.int32), layout.content.data.astype(np.uint16)
+            return pa.table({"input_ids": pa.ListArray.from_arrays(offsets, ids)})
+        ids = _with_eos(rows.layout.content.data, rows.layout.offsets.data[1:], eos)
         offsets = np.append(np.arange(0, len(ids), BLOCK), len(ids)).astype(np.int32)
         return pa.table({"input_ids": pa.ListArray.from_arrays(offsets, ids)})
 
     def run():
-        options = {"batch_size": case.get("batch_size", 1000), "num_proc": case.get("num_proc")}
+        options = {"batch_size": 50_000 if case.get("lines") else 1000, "num_proc": case.get("num_proc")}
         return _stock(case).with_format("arrow").map(encode, batched=True, remove_columns=["text"], **options)
 
     return run, rows_digest
 
 
 def map_recipe(case, scratch):
-    """The recipes of the transformers examples. BERT's blocks are not wrapped there, so their contents differ."""
+    """The recipes of the transformers examples."""
     tokenizer = tokenizer_of(case)
-    end = tokenizer.eos_token or ""
+    end = "" if tokenizer.eos_token_id in tokenizer("a")["input_ids"] else tokenizer.eos_token or ""
+    processes = {} if case.get("streaming") else {"num_proc": case.get("num_proc", 2)}
 
     def group_texts(batch):
         ids = list(chain.from_iterable(batch["input_ids"]))
@@ -122,10 +116,15 @@ def map_recipe(case, scratch):
         return {"input_ids": tokenizer([text + end for text in batch["text"]])["input_ids"]}
 
     def run():
-        rows = _stock(case).map(encode, batched=True, remove_columns=["text"], num_proc=2)
-        return rows if case.get("lines") else rows.map(group_texts, batched=True, num_proc=2)
+        rows = _stock(case).map(encode, batched=True, remove_columns=["text"], **processes)
+        if case.get("best_fit"):
+            return pack_dataset(rows, BLOCK, "bfd_split")
+        rows = rows if case.get("lines") else rows.map(group_texts, batched=True, **processes)
+        return sum(len(batch["input_ids"]) for batch in rows.iter(1000)) if case.get("streaming") else rows
 
-    return run, rows_digest
+    if case.get("best_fit"):
+        from trl import pack_dataset
+    return run, (lambda _: None) if case.get("streaming") else digest_for(case)
 
 
 def _line_ranges(path, size):

@@ -52,16 +52,16 @@ def trl(case, scratch):
     return partial(pack_dataset, dataset, BLOCK, "bfd_split"), partial(_sequences_digest, case)
 
 
-def write_chats(lines, folder):
+def write_chats(lines, folder, count=CHATS):
     """One to three exchanges each, of real lines."""
     rng, texts = np.random.default_rng(0), lines.read_text(encoding="utf-8").split("\n")
-    with (path := folder / "chats.jsonl").open("w") as file:
-        for _ in range(CHATS):
+    with (path := folder / f"chats-{count}.jsonl").open("w") as file:
+        for _ in range(count):
             turns = [("user", 2), ("assistant", 8)] * rng.integers(1, 4)
             starts = rng.integers(0, len(texts) - 8, len(turns))
             messages = [
-                {"role": role, "content": "\n".join(texts[start : start + count]).strip()}
-                for (role, count), start in zip(turns, starts, strict=True)
+                {"role": role, "content": "\n".join(texts[start : start + size]).strip()}
+                for (role, size), start in zip(turns, starts, strict=True)
             ]
             file.write(json.dumps({"messages": messages}) + "\n")
     return path
@@ -83,6 +83,6 @@ def map_chats(case, scratch):
 
     def run():
         chats = datasets.load_dataset("json", data_files=case["path"], split="train")
-        return chats.map(encode, batched=True, num_proc=2, remove_columns="messages")
+        return chats.map(encode, batched=True, num_proc=case.get("num_proc", 2), remove_columns="messages")
 
     return run, rows_digest

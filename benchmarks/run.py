@@ -10,21 +10,17 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks import scale, wide
 from benchmarks.builders import ROWS
 from benchmarks.formats import decompression_seconds, write_formats
+from benchmarks.lm import BERT
 from benchmarks.loading import BATCHES, READS
 from benchmarks.measure import measure
 from benchmarks.packing import CHATS, DOCUMENTS, write_chats
 from benchmarks.parallel import PAIRS, write_pairs
 from benchmarks.table import REPEATS, median, race
 
-BERT = "google-bert/bert-base-uncased"
 OURS = {"hf_lazydata, load_dataset": "lm:ours"}
-OTHER_WAYS = {
-    "hf_lazydata, functions": "lm:ours_functions",
-    "hf_lazydata, streaming": "lm:ours_streaming",
-    "hf_lazydata, command (with start-up)": "lm:ours_command",
-}
 FAST_PEERS = {
     ".map on Arrow batches + gigatoken": "lm:map_gigatoken",
     "the same, num_proc=2": ("lm:map_gigatoken", {"num_proc": 2}),
@@ -47,10 +43,9 @@ def main_job(corpus):
     print(f"1/{median(runs) / reopening:.0f} of the build.")
 
 
-def interfaces(corpus):
-    race_on("GPT-2 blocks by each interface", OURS | OTHER_WAYS, corpus / "large.jsonl")
+def other_inputs(corpus):
     race_on("GPT-2 blocks of prose alone", OURS | FAST_PEERS, corpus / "prose.jsonl")
-    race_on("GPT-2 blocks of a small file", OURS | OTHER_WAYS | FAST_PEERS | RECIPE, corpus / "small.jsonl")
+    race_on("GPT-2 blocks of a small file", OURS | FAST_PEERS, corpus / "small.jsonl")
 
 
 def recipes(corpus):
@@ -63,9 +58,7 @@ def recipes(corpus):
 def memory(corpus):
     with tempfile.TemporaryDirectory() as folder:
         tenfold, words, book = (Path(folder, name) for name in ("tenfold.jsonl", "words.txt", "book.txt"))
-        with tenfold.open("wb") as file:
-            for _ in range(10):
-                file.write((corpus / "large.jsonl").read_bytes())
+        scale.repeat(corpus / "large.jsonl", tenfold, 10)
         letters = np.random.default_rng(0).integers(97, 123, (40_000_000, 13), np.uint8)
         letters[:, 12] = ord(" ")
         letters.tofile(words)
@@ -160,7 +153,9 @@ def packing(corpus):
 
 SECTIONS = {
     "main": main_job,
-    "interfaces": interfaces,
+    "others": other_inputs,
+    "texts": wide.texts,
+    "features": wide.features,
     "recipes": recipes,
     "memory": memory,
     "formats": formats,
@@ -168,6 +163,11 @@ SECTIONS = {
     "loading": loading,
     "parallel": parallel,
     "packing": packing,
+    "exports": scale.exports,
+    "inspecting": scale.inspecting,
+    "web": scale.web,
+    "shards": scale.shards,
+    "ray": scale.ray,
 }
 
 if __name__ == "__main__":

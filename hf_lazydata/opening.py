@@ -23,6 +23,7 @@ from hf_lazydata.packing.whole import LOSS_MASK
 from hf_lazydata.parallel.corpus import KIND as PARALLEL
 from hf_lazydata.parallel.corpus import ParallelCorpus
 from hf_lazydata.remote.files import Remote, is_url
+from hf_lazydata.shards.cache import Cache
 from hf_lazydata.shards.folders import local_folder, write_folder
 from hf_lazydata.shards.options import BuildOptions
 from hf_lazydata.shards.records import MANIFEST, TOKENIZED, Manifest, read_record
@@ -85,7 +86,7 @@ def _origin(path: Path, field: str | None, dtype: Any) -> Origin:
             return Megatron(prefix)
     raise NotFoundError(
         f"There is no store at {shown(path)}. Pass the folder of one of ours, a GLM .lazy folder, or the prefix of "
-        "a Megatron .bin and .idx pair."
+        "a Megatron .bin and .idx pair. Text has to be tokenized first, by lazy.tokenize or `hf-lazydata build`."
     )
 
 
@@ -147,8 +148,10 @@ def open_stored(path: PathLike, **options: Any) -> Store | ParallelCorpus | data
     if manifest and manifest.kind == PARALLEL:
         return ParallelCorpus(folder)
     if manifest and (request := msgspec.convert(manifest.facts.get("request"), Request | None)) and request.store:
-        store = TokenStore(CachedStore.open(folder.with_name(request.store)))
+        store = request.tokens(Cache(folder.parent.parent))
         return View(store, request.recipe(store.specials), CachedStore.open(folder), request).as_dataset()
+    if (folder / "state.json").is_file() or (folder / "dataset_dict.json").is_file():  # from save_to_disk, or an export
+        return datasets.load_from_disk(str(folder))
     return open_store(path, **options)
 
 

@@ -41,7 +41,7 @@ def make_dataset(
     key = key_of(FORMAT_VERSION, store.fingerprint, kind, recipe, options.shard_bytes)
     cached = store.cached if isinstance(store, TokenStore) and isinstance(store.cached, CachedStore) else None
     source = cached.manifest.facts["input"] if cached else shown(store.origin)
-    request = Request.of(cached.path.name if cached else None, rows, selection)
+    request = Request.of(cached, rows, selection)
     if not recipe.is_written:
         home = cached or CachedStore.empty(kind, cache_for(options), key, source)
     else:

@@ -15,7 +15,7 @@ from hf_lazydata.chunks import Specials
 from hf_lazydata.engines.encoding import Encoder
 from hf_lazydata.engines.tokenizer import Snapshot
 from hf_lazydata.errors import InputError, TokenizerError, shown
-from hf_lazydata.hashing import Hash, key_of
+from hf_lazydata.hashing import key_of
 from hf_lazydata.hf.settings import caches_for, progress_bar
 from hf_lazydata.shards.jobs import Job, Runner
 from hf_lazydata.shards.options import BuildOptions
@@ -30,7 +30,7 @@ from hf_lazydata.sources.places import PLACES, PlaceLog
 from hf_lazydata.sources.planning import Planner
 from hf_lazydata.sources.source import Skipped, Tally
 from hf_lazydata.stores.cached import CachedStore
-from hf_lazydata.stores.origins import SOURCES, TOKENIZER, job_index, origins_of
+from hf_lazydata.stores.origins import TOKENIZER, job_index, origins_of, sources_file
 from hf_lazydata.stores.remote import RemoteStore
 from hf_lazydata.stores.report import Report, SkippedRecord
 from hf_lazydata.stores.tokens import TokenStore
@@ -108,7 +108,7 @@ class Tokenize:
         facts = {"engine": engine.name, "why_slow": engine.why_slow, "dtype": engine.dtype.name}
         return {
             **facts,
-            **job_index(writer, len(piece.origins(0)), tally.line_ends),
+            **job_index(writer, len(piece.origins(0)), tally.line_ends, self.specials),
             "counts": dict(+counts),
             "skipped": tally.skipped,
         }
@@ -179,12 +179,12 @@ def build_store(
     def describe(receipts: list[Receipt]) -> dict[str, Any]:
         facts = {"report": _report(task.tokenizer, pieces, receipts), "specials": task.specials}
         facts |= {"max_shard_size": options.shard_bytes, "dtype": receipts[0].facts["dtype"], "reading": reading}
-        facts |= {"attached": {name: Hash(data).hexdigest() for name, data in attach(receipts).items()}}
+        facts |= {"attached": list(attach(receipts))}
         return dict(msgspec.json.decode(msgspec.json.encode({**facts, "input": str(pieces[0])})))
 
     def attach(receipts: list[Receipt]) -> dict[str, bytes]:
         tokenizer = {TOKENIZER: task.tokenizer.config.encode()} if task.tokenizer.config else {}
-        return {SOURCES: msgspec.json.encode(list(origins_of(pieces, receipts))), **tokenizer}
+        return dict([sources_file(pieces, receipts)], **tokenizer)
 
     with closing(task):
         pieces: Sequence[Piece]

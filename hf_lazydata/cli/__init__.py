@@ -1,5 +1,6 @@
 """The `hf-lazydata` command."""
 
+import io
 import sys
 
 import typer
@@ -34,6 +35,8 @@ cache_app.command()(prune)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack the characters of a corpus
     try:
         app()
     except (LazyDataError, OSError) as error:

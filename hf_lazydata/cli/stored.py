@@ -102,4 +102,4 @@ def export(
     )
     size = max_shard_size or lazy.BuildOptions.max_shard_size
     lazy.export(rows, output, overwrite, format=format, max_shard_size=size, dtype=dtype, storage_options=storage)
-    print(f"{len(rows):,} rows exported to {shown(output)}")
+    print(f"Exported to {shown(output)}")

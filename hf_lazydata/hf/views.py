@@ -23,7 +23,7 @@ from hf_lazydata.stores.report import Report
 from hf_lazydata.stores.store import Store
 
 # The calls on a table after which a row's place in the view can still be told.
-KEEP_ROWS = ("slice", "drop", "select", "remove_column", "replace_schema_metadata", "cast", "combine_chunks")
+KEEP_ROWS = ("slice", "drop", "select", "remove_column", "replace_schema_metadata", "combine_chunks")
 
 
 def features_of(layout: Layout, dtype: np.dtype[Any]) -> datasets.Features:

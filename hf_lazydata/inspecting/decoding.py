@@ -48,6 +48,8 @@ class _Backend(Decoder):
         return [text.count("\n") for text in self._backend.decode_batch([[id] for id in ids], False)]
 
     def pieces(self, ids: Sequence[int]) -> list[str]:
+        if ids and not 0 <= min(ids) <= max(ids) < 2**32:
+            return super().pieces(ids)
         # The tokens of the piece before tell the decoder where spaces go.
         pieces, context, start = [], 0, 0
         for stop in range(1, len(ids) + 1):

@@ -19,10 +19,8 @@ from hf_lazydata.inspecting.subjects import Derived, Documents, row_passages
 from hf_lazydata.inspecting.summary import Summary
 from hf_lazydata.remote.files import Remote
 from hf_lazydata.shards.cache import Cache
-from hf_lazydata.stores.cached import CachedStore
 from hf_lazydata.stores.origins import TOKENIZER
 from hf_lazydata.stores.report import Report
-from hf_lazydata.stores.tokens import TokenStore
 
 
 def _row_of(file: Path | Remote, row: int) -> dict[str, Any]:
@@ -69,7 +67,7 @@ class Exported:
     def _derived(self) -> Derived | None:
         if (request := self._split.request) and request.store and self._split.is_in_order:
             with suppress(NotFoundError, StorageError):
-                store = TokenStore(CachedStore.open(self._cache.store(Path(request.store).name)))
+                store = request.tokens(self._cache)
                 return Derived(Documents(store, None), request.recipe(store.specials))
         return None
 

@@ -78,16 +78,21 @@ class Inspection:
         """Plain values, as `hf-lazydata inspect --json` prints them."""
         return dict(msgspec.json.decode(msgspec.json.encode({"report": self.report, "summary": self.summary})))
 
+    def _facts(self) -> list[tuple[str, str]]:
+        is_part = getattr(self.report, "rows", None) not in (None, len(self._subject))
+        part = [("chosen", f"{len(self._subject):,} of those rows; all figures are of the whole split")] * is_part
+        return [*self.report.lines(), *part, *tables.facts(self.summary)]
+
     def __repr__(self) -> str:
-        return terminal.summary_text(tables.facts(self.report, self.summary), tables.tables(self.summary))
+        return terminal.summary_text(self._facts(), tables.tables(self.summary))
 
     def _repr_html_(self) -> str:
-        return page.summary_html(tables.facts(self.report, self.summary), tables.tables(self.summary))
+        return page.summary_html(self._facts(), tables.tables(self.summary))
 
 
 def subject_of(data: Any, tokenizer: Any) -> Subject:
     if isinstance(data, datasets.IterableDataset) and (data := streamed_store(data)) is None:
-        raise OptionError("A stream of files keeps no accounts. Inspect the dataset without streaming=True.")
+        raise OptionError("This stream keeps no accounts. Inspect a Dataset or a store of the same data.")
     if isinstance(data, Store):
         return Documents(data, tokenizer)
     if isinstance(data, ParallelCorpus):
@@ -98,7 +103,7 @@ def subject_of(data: Any, tokenizer: Any) -> Subject:
         )
     view, row_in_view = view_of(data) or (None, int)
     if isinstance(view, Renamed):
-        return Pairs(ParallelCorpus(view.shards.path), tokenizer, len(data), row_in_view)
+        return Pairs(view.corpus or ParallelCorpus(view.shards.path), tokenizer, len(data), row_in_view)
     is_ours = isinstance(view, View) and "input_ids" in data.column_names
     return ViewRows(data, view, row_in_view, tokenizer) if is_ours else OtherRows(data, tokenizer)  # type: ignore[arg-type]
 

@@ -11,6 +11,7 @@ from hf_lazydata.parallel.corpus import ParallelCorpus
 from hf_lazydata.parallel.options import SIDES
 from hf_lazydata.sources.places import PLACES, Places
 from hf_lazydata.stores.histogram import histogram
+from hf_lazydata.stores.origins import TOKENIZER
 
 
 class Pairs:
@@ -23,7 +24,7 @@ class Pairs:
 
     def summary(self) -> Summary:
         corpus, report = self._corpus, self.report
-        tokens, sizes = report.num_tokens_source + report.num_tokens_target, [f.stat().st_size for f in corpus.shards]
+        tokens, sizes = report.num_tokens_source + report.num_tokens_target, corpus.shard_bytes
         buckets = zip(report.buckets, report.num_sents_per_bucket, report.average_len_target_per_bucket, strict=True)
         source, target = corpus.files
         return Summary(
@@ -41,13 +42,13 @@ class Pairs:
 
     @cached_property
     def _decoders(self) -> list[Decoder]:
-        if self._tokenizer is not None:
-            return [decoder_of(self._tokenizer, None)] * 2
+        if (stored := self._corpus.attached.get(TOKENIZER)) or self._tokenizer is not None:
+            return [decoder_of(self._tokenizer, stored)] * 2
         return [Words(self._corpus.source_vocabs[0]), Words(self._corpus.target_vocabs[0])]
 
     @cached_property
     def _places(self) -> Places:
-        return Places((self._corpus.shards[0].parent / PLACES).read_bytes())
+        return Places(self._corpus.attached[PLACES])
 
     def passages(self, row: int) -> list[Passage]:
         _, line = self._places.of(pair := self._pair_of(row))

@@ -8,7 +8,7 @@ from hf_lazydata.inspecting.decoding import Decoder
 from hf_lazydata.inspecting.tracing import Tracer
 from hf_lazydata.packing.layout import Stretch
 from hf_lazydata.ragged import offsets_of
-from hf_lazydata.stores.records import Records
+from hf_lazydata.stores.store import Contents
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +18,7 @@ class Passage:
     Attributes:
         tokens: The text of each id.
         scored: Whether the loss counts each token.
+        is_decoded: False where there is no tokenizer, and `tokens` spell the ids.
         document, offset: The document's index in its store, and how many of its tokens come before the passage.
         first_line, last_line: In a text file, where the passage starts and ends. Else the line or row of its record.
     """
@@ -25,6 +26,7 @@ class Passage:
     ids: list[int]
     tokens: list[str]
     scored: list[bool]
+    is_decoded: bool = True
     document: int | None = None
     offset: int = 0
     file: str | None = None
@@ -39,13 +41,16 @@ class Passage:
 Describe = Callable[[int, list[int]], dict[str, object]]
 
 
-def traced(records: Records, tracer: Tracer | None, decoder: Decoder) -> Describe:
+def traced(contents: Contents, tracer: Tracer | None, decoder: Decoder) -> Describe:
+    records, added = contents.records, {*contents.specials.own.tail, *contents.specials.stored.tail}
+
     def describe(position: int, ids: list[int]) -> dict[str, object]:
         document = records.record_at(position)
         facts: dict[str, object] = {"document": document, "offset": position - records.position(document)}
         if tracer:
             file, line, follows_text = tracer.place(position, decoder)
-            last = line + sum(decoder.line_ends(ids)) * follows_text
+            text = "".join(decoder.pieces([id for id in ids if id not in added])) if follows_text else ""
+            last = line + text.removesuffix("\n").count("\n")
             facts |= {"file": file, "first_line": line, "last_line": last}
         return facts
 
@@ -68,6 +73,7 @@ def passages(
             ids=ids[start:stop],
             tokens=tokens[start:stop],
             scored=scored[start:stop],
+            is_decoded=type(decoder) is not Decoder,
             **(describe(stretch.position, ids[start:stop]) if describe and ids else {}),  # type: ignore[arg-type]
         )
         for stretch, start, stop in zip(stretches, cuts, cuts[1:], strict=False)

@@ -59,7 +59,7 @@ class Documents:
 
     def stored_tokenizer(self) -> bytes | None:
         has_one = (stored := self._stored()) and TOKENIZER in stored.manifest.facts["attached"]
-        return (stored.path / TOKENIZER).read_bytes() if has_one else None
+        return stored.attached(TOKENIZER) if has_one else None
 
     @cached_property
     def decoder(self) -> Decoder:
@@ -72,13 +72,14 @@ class Documents:
     def summary(self) -> Summary:
         store, sizes = self.store, shard_sizes(self._shards.manifest) if self._shards else []
         if isinstance(store, TokenStore) and self._tracer:
-            return summary_of(store.report, length_histogram(store.cached.manifest.jobs), sizes, self._tracer.sources())
+            bins = length_histogram(store.cached.manifest.jobs, store.specials)
+            return summary_of(store.report, bins, sizes, self._tracer.sources(), store.specials)
         is_whole = len(store) == store.contents.records.count
-        lengths = store.contents.records.lengths() if is_whole else [store.lengths]
-        return summary_of(store.report, histogram(lengths), sizes if is_whole else [])
+        bins = histogram(store.contents.records.lengths() if is_whole else [store.lengths], store.specials)
+        return summary_of(store.report, bins, sizes if is_whole else [], (), store.specials)
 
     def traced(self, ids: list[int], scored: list[bool], stretches: list[Stretch], decoder: Decoder) -> list[Passage]:
-        return passages(ids, scored, stretches, decoder, traced(self.store.contents.records, self._tracer, decoder))
+        return passages(ids, scored, stretches, decoder, traced(self.store.contents, self._tracer, decoder))
 
     def passages(self, row: int) -> list[Passage]:
         store, records = self.store, self.store.contents.records

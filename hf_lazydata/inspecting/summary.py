@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from hf_lazydata.chunks import Specials
 from hf_lazydata.ragged import Array
 from hf_lazydata.shards.records import Manifest
 from hf_lazydata.stores.histogram import EDGES
 from hf_lazydata.stores.report import Report
+from hf_lazydata.stores.store import AS_THEY_ARE
 
 SMALLEST_BLOCK, LARGEST_BLOCK = 16, 1 << 17
 BLOCK_SIZES = 10
@@ -26,7 +28,7 @@ class Bin:
 
 @dataclass(frozen=True)
 class Cost:
-    """What one document a row would cost at a block size, in shares; and the plain blocks, which cost neither."""
+    """What `lines`, padded, would cost at a block size, in shares; and the plain blocks, which cost neither."""
 
     block_size: int
     documents_truncated: float
@@ -49,7 +51,7 @@ class Summary:
     Attributes:
         sources: The stored tokens of each file, the largest first.
         text_bytes_per_token, unknown_rate: Over the tokens of the text itself.
-        lengths: A histogram of documents as they are stored, with special tokens; or one for each side of pairs.
+        lengths: A histogram of documents by the length of `tokenizer(text)`; or one for each side of pairs.
     """
 
     sources: dict[str, int] = field(default_factory=dict)
@@ -69,7 +71,7 @@ def bins_of(histogram: Array) -> list[Bin]:
     return [Bin(int(EDGES[index]), *histogram[index].tolist()) for index in range(filled[0], filled[-1] + 1)]
 
 
-def costs_of(bins: list[Bin]) -> list[Cost]:
+def costs_of(bins: list[Bin], stored: int, specials: Specials) -> list[Cost]:
     """For the powers of two around the documents' lengths."""
     documents, tokens = sum(each.documents for each in bins), sum(each.tokens for each in bins)
     costs: list[Cost] = []
@@ -78,7 +80,9 @@ def costs_of(bins: list[Bin]) -> list[Cost]:
         longer = [each for each in bins if each.longest > size]
         lost = sum(each.tokens - size * each.documents for each in longer)
         cut, padding = sum(each.documents for each in longer), 1 - (tokens - lost) / (documents * size)
-        costs.append(Cost(size, cut / documents, lost / tokens, padding, tokens // size))
+        # Wrapped blocks have less room, and no separator after the last document.
+        blocks = (stored - 1) // (size - specials.own.size) if specials.bert_like else stored // size
+        costs.append(Cost(size, cut / documents, lost / tokens, padding, blocks))
         size *= 2
     return costs[-BLOCK_SIZES:]
 
@@ -87,11 +91,17 @@ def shard_sizes(manifest: Manifest) -> list[int]:
     return [shard.bytes for receipt in manifest.jobs for shard in receipt.shards]
 
 
-def summary_of(report: Report, histogram: Array, sizes: list[int], sources: Iterable[tuple[str, int]] = ()) -> Summary:
+def summary_of(
+    report: Report,
+    histogram: Array,
+    sizes: list[int],
+    sources: Iterable[tuple[str, int]] = (),
+    specials: Specials = AS_THEY_ARE,
+) -> Summary:
     by_source: Counter[str] = Counter()
     for name, tokens in sources:
         by_source[name] += tokens
-    bins, stored, read = bins_of(histogram), int(histogram[:, 1].sum()), report.tokens_read
+    bins, stored, read = bins_of(histogram), report.tokens_kept, report.tokens_read
     return Summary(
         sources=dict(by_source.most_common()),
         text_bytes_per_token=report.text_bytes / read if report.text_bytes and read else None,
@@ -99,5 +109,5 @@ def summary_of(report: Report, histogram: Array, sizes: list[int], sources: Iter
         unknown_rate=report.unknown_tokens / read if report.jobs and read else None,
         shard_bytes=sizes,
         lengths={"documents": bins},
-        costs=costs_of(bins) if read else [],
+        costs=costs_of(bins, stored, specials) if read else [],
     )

@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from hf_lazydata.errors import shown
 from hf_lazydata.inspecting.rows import Passage
@@ -28,8 +28,8 @@ def _percent(share: float) -> str:
     return "0%" if not share else "<0.1%" if share < 0.0005 else f"{share:.1%}"
 
 
-def facts(report: Any, summary: Summary) -> list[tuple[str, str]]:
-    lines = list(report.lines())
+def facts(summary: Summary) -> list[tuple[str, str]]:
+    lines = []
     rates = [("of text", summary.text_bytes_per_token), ("stored", summary.stored_bytes_per_token)]
     if known := [f"{rate:.2f} bytes {what}" for what, rate in rates if rate]:
         lines.append(("a token", ", ".join(known)))
@@ -62,7 +62,7 @@ def tables(summary: Summary) -> Iterator[Table]:
     yield from (_lengths(name, bins) for name, bins in summary.lengths.items() if bins)
     if summary.costs:
         yield Table(
-            "One document a row, against plain blocks",
+            "Lines, one padded document a row, against plain blocks",
             ("block size", "documents cut", "tokens lost", "padding", "plain blocks"),
             [
                 (
@@ -83,7 +83,7 @@ def tables(summary: Summary) -> Iterator[Table]:
 
 
 def heading(passage: Passage) -> str:
-    parts = []
+    parts = ["source unknown"] * (passage.file is None)
     if passage.file is not None:
         last = f"-{passage.last_line}" * (passage.last_line != passage.first_line)
         parts.append(f"{shown(passage.file)}:{passage.first_line}{last}")
@@ -91,7 +91,7 @@ def heading(passage: Passage) -> str:
         parts.append(f"document {passage.document:,}" + f" from token {passage.offset:,}" * bool(passage.offset))
     unscored = passage.scored.count(False)
     parts += [f"{len(passage.ids):,} tokens" + f", {unscored:,} not scored" * bool(unscored)] * bool(passage.ids)
-    return " · ".join(parts)
+    return " · ".join(parts + ["ids only, as no tokenizer was given"] * (not passage.is_decoded))
 
 
 def visible(token: str) -> str:

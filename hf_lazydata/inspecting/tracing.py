@@ -14,7 +14,6 @@ from hf_lazydata.sources.dataset import NAME as DATASET
 from hf_lazydata.sources.formats import Format
 from hf_lazydata.sources.places import PLACES, Places
 from hf_lazydata.stores.cached import CachedStore
-from hf_lazydata.stores.origins import SOURCES
 from hf_lazydata.stores.records import CHUNK_VALUES, Records
 from hf_lazydata.stores.remote import RemoteStore
 
@@ -33,7 +32,7 @@ class Tracer:
 
     @cached_property
     def _origins(self) -> list[list[tuple[str, int]]]:
-        return msgspec.json.decode((self._store.path / SOURCES).read_bytes(), type=list[list[tuple[str, int]]])
+        return msgspec.json.decode(self._store.attached(self._store.sources), type=list[list[tuple[str, int]]])
 
     def sources(self) -> Iterator[tuple[str, int]]:
         """Each span's file and tokens."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from hf_lazydata.errors import MissingPackageError, OptionError
+from hf_lazydata.errors import MissingPackageError, OptionError, OutOfRangeError
 from hf_lazydata.loading.prefetch import prefetched
 from hf_lazydata.loading.schedule import Place, Schedule, Step
 from hf_lazydata.options import one_of, whole_number
@@ -69,6 +69,7 @@ class Batches:
         self.epoch = 0
         self._position = 0
         self._resuming = False
+        self._resumed = (0, 0)  # the epoch and position of the last state that was loaded
 
     def _batches(self, steps: list[Step], epoch: int) -> Iterator[dict[str, Any]]:
         raise NotImplementedError
@@ -93,11 +94,16 @@ class Batches:
 
         >>> [lazy.inspect(dataset).row(row) for row in loader.rows_at(1200)]
 
-        They are indices of the data, or for a mixture pairs of a source and an index.
+        They are indices of the data, or for a mixture pairs of a source and an index. If this loader resumed the
+        epoch between two of its own steps, as another batch size can make it, steps count from there.
         """
         epoch = self.epoch if epoch is None else whole_number("epoch", epoch, 0)
-        steps = islice(self._schedule.steps(epoch, 0), whole_number("step", step, 0, len(self) - 1), None)
-        return self._origins(next(steps).rows, epoch)
+        start = self._resumed[1] if epoch == self._resumed[0] else 0
+        if start and any(each.position == start for each in self._schedule.steps(epoch, 0)):
+            start = 0
+        for found in islice(self._schedule.steps(epoch, start), whole_number("step", step, 0), None):
+            return self._origins(found.rows, epoch)
+        raise OutOfRangeError(f"Epoch {epoch} ends before step {step}.")
 
     def _finished(self, steps: list[Step], epoch: int) -> Iterator[tuple[Any, int]]:
         options = self.options
@@ -140,3 +146,4 @@ class Batches:
                 raise OptionError(f"This state is from {what}. Resume as it was saved, or start anew without it.")
         epoch, position = (whole_number(name, state.get(name), 0) for name in ("epoch", "position"))
         self.epoch, self._position, self._resuming = epoch, position, True
+        self._resumed = epoch, position

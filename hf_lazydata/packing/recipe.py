@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,10 @@ from hf_lazydata.options import pick
 from hf_lazydata.packing.layout import Layout, Locate, Rows
 from hf_lazydata.packing.options import BlockOptions, ChatOptions, LineOptions, RowOptions
 from hf_lazydata.packing.selection import Selected, SelectionOptions
+from hf_lazydata.shards.cache import Cache
+from hf_lazydata.stores.cached import CachedStore
 from hf_lazydata.stores.store import Store
+from hf_lazydata.stores.tokens import TokenStore
 
 FUNCTIONS: dict[str, type[RowOptions]] = {"blocks": BlockOptions, "lines": LineOptions, "chats": ChatOptions}
 
@@ -46,12 +50,19 @@ class Request:
     store: str | None
     function: str
     options: dict[str, Any]
+    sources: str = ""
 
     @classmethod
-    def of(cls, store: str | None, rows: RowOptions, selection: SelectionOptions) -> "Request":
+    def of(cls, store: CachedStore | None, rows: RowOptions, selection: SelectionOptions) -> "Request":
         function = next(name for name, kind in FUNCTIONS.items() if type(rows) is kind)
         given = {name: value for name, value in (vars(rows) | vars(selection)).items() if value is not None}
-        return cls(store, function, {n: v.item() if isinstance(v, np.generic) else v for n, v in given.items()})
+        options = {name: value.item() if isinstance(value, np.generic) else value for name, value in given.items()}
+        return cls(store.path.name, function, options, store.sources) if store else cls(None, function, options)
+
+    def tokens(self, cache: Cache) -> TokenStore:
+        cached = CachedStore.open(cache.store(Path(self.store or "").name))
+        cached.sources = name if (cached.path / (name := Path(self.sources).name)).is_file() else cached.sources
+        return TokenStore(cached)
 
     def recipe(self, specials: Specials) -> Recipe:
         layout = pick(FUNCTIONS[self.function], self.options).layout(specials)

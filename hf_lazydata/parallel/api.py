@@ -48,6 +48,12 @@ def prepare_parallel(
         pick(VocabularyOptions, options),
         None if tokenizer is None else load_tokenizer(tokenizer),
     )
+    corpus = _prepared(work, output, building)
+    corpus.files = work.paths  # what was prepared may have come from copies of them
+    return corpus
+
+
+def _prepared(work: Preparation, output: PathLike | None, building: BuildOptions) -> ParallelCorpus:
     key = key_of(work.key, building.shard_bytes)
 
     def bar(_: object = None) -> Any:

@@ -110,4 +110,5 @@ class TokenizerCoder:
 
 def markers_of(tokenizer: Any) -> Markers:
     pad, start, end = tokenizer.pad_token_id or 0, tokenizer.bos_token_id, tokenizer.eos_token_id
-    return Markers(pad, tokenizer.unk_token_id, pad if start is None else start, pad if end is None else end)
+    unk = None if tokenizer.unk_token_id == end else tokenizer.unk_token_id
+    return Markers(pad, unk, pad if start is None else start, pad if end is None else end)

@@ -43,7 +43,9 @@ def columns_of(
 ) -> dict[str, str]:
     files = {}
     for side, words, factors in (("source", source, source_factors), ("target", target, target_factors)):
-        for index, pattern in enumerate([words, *([factors] if isinstance(factors, str | os.PathLike) else factors)]):
+        for index, pattern in enumerate(
+            [words, *([factors] if isinstance(factors, str | os.PathLike) else factors or ())]
+        ):
             if len(found := find_files(pattern, storage=storage)) > 1:
                 raise OptionError(f"{column_name(side, index)} must be one file, but {shown(pattern)} is {len(found)}.")
             files[column_name(side, index)] = found[0]
@@ -62,6 +64,10 @@ def _records(batches: Iterable[pa.RecordBatch]) -> dict[str, Records]:
 class Renamed:
     shards: CachedStore | Folder
     home: CachedStore
+    corpus: "ParallelCorpus | None" = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Renamed, (self.shards, self.home)  # opening the corpus would read every shard, in every worker
 
     def __deepcopy__(self, memo: object) -> "Renamed":
         return self
@@ -83,6 +89,7 @@ class ParallelCorpus:
         source_vocabs, target_vocabs: A dict from token to id for the words, and one for each factor.
         buckets: The source and target length of each bucket.
         statistics: Counts and lengths, under Sockeye's names.
+        files: The source and the target file.
     """
 
     def __init__(self, output: PathLike, *, shared_vocab: bool | None = None) -> None:
@@ -100,7 +107,7 @@ class ParallelCorpus:
         if shared_vocab is not None and shared_vocab != self.shared_vocab:
             raise OptionError(
                 f"{shown(path)} was prepared with shared_vocab={self.shared_vocab}, not {shared_vocab}. "
-                f"{REMEDY} with that setting."
+                + ("A tokenizer is always shared." if facts["tokenizer"] else f"{REMEDY} with that setting.")
             )
         folder = self._shards.shards[0].parent
         self._vocabs: dict[str, bytes] = {}
@@ -115,7 +122,10 @@ class ParallelCorpus:
             if Hash(data).hexdigest() != files[file.name]:
                 raise StorageError(f"{shown(file)} is not the vocabulary that the ids were made with. {REMEDY}.")
             self._vocabs[column] = data
-        self.buckets = self.statistics.buckets
+        self.buckets, self.files = self.statistics.buckets, facts["paths"]
+        # Read now, since the folder may be prepared anew while this is open.
+        self.attached = {name: (folder / name).read_bytes() for name in facts["attached"]}
+        self.shard_bytes = [shard.bytes for shard in self._shards.manifest.jobs[0].shards]
 
     def _vocabs_of(self, side: str) -> list[Vocab]:
         return [msgspec.json.decode(data) for column, data in self._vocabs.items() if column.startswith(side)]
@@ -143,15 +153,6 @@ class ParallelCorpus:
 
     def __len__(self) -> int:
         return self.statistics.num_sents
-
-    @property
-    def shards(self) -> list[Path]:
-        return self._shards.shards
-
-    @property
-    def files(self) -> list[str]:
-        """The source and the target file that it was prepared from."""
-        return list(self._facts["paths"])
 
     @property
     def vocabulary_options(self) -> dict[str, Any]:
@@ -203,6 +204,7 @@ class ParallelCorpus:
         source_factors: Files = (),
         target_factors: Files = (),
         tokenizer: Any = None,
+        storage_options: StorageOptions = None,
         **options: Any,
     ) -> PairLoader:
         """Batches of raw files, encoded in memory like the training data, and in order unless `shuffle=True`.
@@ -210,7 +212,7 @@ class ParallelCorpus:
         The loader's `dropped` counts the pairs that are blank or too long. A corpus that was prepared with a
         tokenizer needs that `tokenizer` here.
         """
-        files = columns_of(source, target, source_factors, target_factors)
+        files = columns_of(source, target, source_factors, target_factors, storage_options)
         if list(files) != self._facts["columns"]:
             raise OptionError(f"The corpus has {self._facts['columns']}, but files were given for {list(files)}.")
         tokenizer = None if tokenizer is None else load_tokenizer(tokenizer)
@@ -233,5 +235,5 @@ class ParallelCorpus:
         home = (
             shards if isinstance(shards, CachedStore) else CachedStore.empty(KIND, cache, fingerprint, shown(self.path))
         )
-        view = Renamed(shards, home)
+        view = Renamed(shards, home, self)
         return mapped_dataset(view, home, datasets.Features.from_arrow_schema(next(iter(view)).schema), fingerprint)

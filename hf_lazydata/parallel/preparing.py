@@ -27,6 +27,7 @@ from hf_lazydata.shards.writer import ShardWriter
 from hf_lazydata.sources.formats import Format
 from hf_lazydata.sources.identity import Stamp, identify
 from hf_lazydata.sources.places import PLACES, PlaceLog
+from hf_lazydata.stores.origins import TOKENIZER
 from hf_lazydata.threads import cores
 
 # Large batches let the loader gather a batch's rows from few arrays.
@@ -81,6 +82,10 @@ class Preparation:
     @property
     def size(self) -> int:
         return sum(stamp.size for stamp in self._stamps.values())
+
+    @property
+    def paths(self) -> list[str]:
+        return [shown(self.files[side]) for side in SIDES]
 
     @property
     def coding_key(self) -> str | None:
@@ -146,10 +151,12 @@ class Preparation:
             **{f"size_vocab_{side}": len(vocabs[side]) for side in SIDES},
         )
         files = {vocabulary_file(column): to_json(vocab) for column, vocab in vocabs.items()}
-        for name, data in files.items():
+        config = None if self.tokenizer is None else self._snapshots["source"].config
+        attached = {PLACES: (writer.folder / PLACES).read_bytes(), **({TOKENIZER: config.encode()} if config else {})}
+        for name, data in (files | attached).items():
             (writer.folder / name).write_bytes(data)
         facts = {"input": shown(self.files["source"]), "columns": list(self.files), "options": options}
-        facts |= {"paths": [shown(self.files[side]) for side in SIDES]}
+        facts |= {"paths": self.paths, "attached": {name: Hash(data).hexdigest() for name, data in attached.items()}}
         facts |= {"shared_vocab": self.vocabularies.shared_vocab or self.tokenizer is not None}
         facts |= {"tokenizer": self.coding_key, "markers": coder.markers, "statistics": statistics}
         return dict(

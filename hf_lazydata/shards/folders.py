@@ -17,7 +17,6 @@ from hf_lazydata.remote.files import is_url
 from hf_lazydata.shards.flushing import flush
 from hf_lazydata.shards.records import MANIFEST, Manifest, Receipt, read_record
 from hf_lazydata.shards.writer import ShardWriter, read_shards
-from hf_lazydata.sources.places import PLACES
 
 
 def local_folder(path: str | os.PathLike[str]) -> Path:
@@ -28,7 +27,7 @@ def local_folder(path: str | os.PathLike[str]) -> Path:
 
 def _own_files(manifest: Manifest) -> set[str]:
     shards = {shard.name for receipt in manifest.jobs for shard in receipt.shards}
-    return {MANIFEST, PLACES, *shards, *manifest.facts.get("files", ())}
+    return {MANIFEST, *shards, *manifest.facts.get("files", ()), *manifest.facts.get("attached", ())}
 
 
 def check_replaceable(path: Path, overwrite: bool) -> None:
@@ -98,10 +97,13 @@ class Folder:
         for file, shard in zip(self.shards, self.manifest.jobs[0].shards, strict=True):
             if digest_of(str(file)) != shard.checksum:
                 raise StorageError(f"The shard {shown(file)} is damaged. {remedy}.")
+        for name, checksum in self.manifest.facts.get("attached", {}).items():
+            if not (self.path / name).is_file() or digest_of(str(self.path / name)) != checksum:
+                raise StorageError(f"{shown(self.path / name)} is missing or damaged. {remedy}.")
 
     @property
     def fingerprint(self) -> str:
-        return key_of(self.manifest.jobs[0].shards)
+        return key_of(self.manifest.jobs[0].shards, self.manifest.facts.get("key"))
 
     @property
     def shards(self) -> list[Path]:

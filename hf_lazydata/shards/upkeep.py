@@ -15,8 +15,10 @@ from hf_lazydata.shards.records import MANIFEST, RECEIPT, Manifest, Receipt, rea
 
 KEY = "[0-9a-f]{32}"
 TEMPORARY = rf"\.{KEY}\.tmp"
-JOB_FILE = re.compile(r"\d{5,}\.arrow|receipt\.json|unflushed|places\.ipc|vocab\.(src|trg)\.\d+\.json")
-STORE_FILE = re.compile(rf"((manifest|jobs|dataset_info|sources|tokenizer)\.json|view\.arrow)({TEMPORARY})?|lease")
+JOB_FILE = re.compile(r"\d{5,}\.arrow|receipt\.json|unflushed|places\.ipc|tokenizer\.json|vocab\.(src|trg)\.\d+\.json")
+STORE_FILE = re.compile(
+    rf"((manifest|jobs|dataset_info|sources\.{KEY}|tokenizer)\.json|view\.arrow)({TEMPORARY})?|lease"
+)
 COPY_FILE = re.compile(rf"{KEY}\.(arrow|part|lock)|gate")
 HASH_FILE = re.compile(rf"[0-9a-f]{{2}}\.json({TEMPORARY})?")
 

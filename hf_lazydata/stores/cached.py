@@ -40,6 +40,9 @@ class CachedStore:
         self.path, self.manifest, self.jobs_run = path, manifest, jobs_run
         self.cache = Cache(path.parent.parent)
         self._lease = _leases[path] = lease
+        # The file that names the input. Another input with the same contents may since have rewritten the manifest.
+        self.sources = next(iter(manifest.facts.get("attached", ())), "")
+        self._unwritten: Mapping[str, bytes] = {}
 
     @staticmethod
     def is_at(path: Path) -> bool:
@@ -84,12 +87,15 @@ class CachedStore:
         manifest = Manifest(kind=kind, facts=describe(receipts), jobs=receipts)
         # Facts such as file names may be new while the rows are not, and that must not stop a read-only cache.
         optional = [StorageError] if earlier and earlier.jobs == receipts else []
+        attached = attach(receipts)
         with suppress(*optional), writing_to(runner.cache.root):
-            for name, data in {ANCHOR: _empty_stream(), **attach(receipts)}.items():
+            for name, data in {ANCHOR: _empty_stream(), **attached}.items():
                 put(path / name, data)
             put(path / MANIFEST, msgspec.json.encode(manifest))
         held = _leases.get(path) if earlier else None
-        return cls(path, manifest, held or lease, ran)
+        store = cls(path, manifest, held or lease, ran)
+        store._unwritten = {name: data for name, data in attached.items() if not (path / name).exists()}
+        return store
 
     @classmethod
     def empty(cls, kind: str, cache: Cache, key: str, source: str) -> Self:
@@ -98,7 +104,7 @@ class CachedStore:
         return cls.build(kind, Runner(cache, 0), none, [], none, lambda _: {"input": source}, key)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self).open, (self.path,)
+        return type(self).open, (self.path,), {"sources": self.sources}
 
     @cached_property
     def fingerprint(self) -> str:
@@ -114,6 +120,9 @@ class CachedStore:
 
     def shard(self, index: int, *, only_start: bool = False) -> Iterator[pa.RecordBatch]:
         return read_shards([self.shards[index]])
+
+    def attached(self, name: str) -> bytes:
+        return self._unwritten.get(name) or (self.path / name).read_bytes()
 
     def job_file(self, receipt: Receipt, name: str) -> bytes:
         return (self.cache.job(receipt.key) / name).read_bytes()

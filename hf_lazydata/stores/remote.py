@@ -43,6 +43,7 @@ class RemoteStore:
     def __init__(self, path: Remote, manifest: Manifest, local: Cache, limit: int, jobs_run: int = 0) -> None:
         self.path, self.manifest, self.local, self.jobs_run = path, manifest, local, jobs_run
         self._bucket, self._copies = Bucket(path.parent.parent), ShardCache(local.copies, limit)
+        self.sources = manifest.facts["attached"][0]
 
     @classmethod
     def open(cls, path: Remote, local: Cache, limit: int) -> "RemoteStore":
@@ -62,7 +63,7 @@ class RemoteStore:
             (path / MANIFEST).write_bytes(msgspec.json.encode(manifest))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return RemoteStore.open, (self.path, self.local, self._copies.limit)
+        return RemoteStore.open, (self.path, self.local, self._copies.limit), {"sources": self.sources}
 
     @cached_property
     def fingerprint(self) -> str:
@@ -90,12 +91,15 @@ class RemoteStore:
             return pa.ipc.open_stream(self._bucket.file(key, shard).open())  # type: ignore[no-any-return]
         return self._copies.open(shard, partial(self._bucket.blocks, key, shard))
 
+    def attached(self, name: str) -> bytes:
+        return (self.path / name).read_bytes()
+
     def job_file(self, receipt: Receipt, name: str) -> bytes:
         return b"".join(self._bucket.blocks(receipt.key, next(each for each in receipt.files if each.name == name)))
 
     def copy(self, local: Cache, progress: Progress[Receipt], force: bool) -> CachedStore:
         """The same store in the local cache."""
-        attached = {name: (self.path / name).read_bytes() for name in self.manifest.facts["attached"]}
+        attached = {name: self.attached(name) for name in self.manifest.facts["attached"]}
         store = copied_store(
             self._bucket, self.manifest, local, progress, force=force, variant=self.path.name, attached=attached
         )

@@ -26,7 +26,7 @@ def test_the_figures_equal_those_counted_by_hand(tmp_path, piece_size):
 
     ids = [[oracle.ids(tokenizer, text) for text in oracle.kept(tokenizer, each)] for each in texts.values()]
     assert seen.sources == {path: sum(len(row) + 1 for row in rows) for path, rows in zip(paths, ids, strict=True)}
-    flat, lengths = [id for rows in ids for row in rows for id in row], [len(row) + 1 for rows in ids for row in rows]
+    flat, lengths = [id for rows in ids for row in rows for id in row], [len(row) + 2 for rows in ids for row in rows]
     assert seen.unknown_rate == flat.count(tokenizer.unk_token_id) / len(flat) > 0
     assert seen.text_bytes_per_token == sum(len(text.encode()) for each in texts.values() for text in each) / len(flat)
     assert seen.shard_bytes == [shard.stat().st_size for shard in store.shards]
@@ -107,3 +107,14 @@ def test_the_command_prints_what_the_function_gives(gpt2, tmp_path, capsys):
     assert json.loads(command(capsys, *arguments, "--json")[1]) == seen.to_dict()
     assert seen._repr_html_() in (tmp_path / "a.html").read_text()
     assert command(capsys, *arguments, "--row", 10**6)[0] == 1
+
+
+@pytest.mark.parametrize("name", [GPT2, BERT, T5, "llama3"])
+def test_costs_are_those_of_the_real_rows(tmp_path, name):
+    store = lazy.tokenize(write_jsonl(tmp_path / "a.jsonl", documents(0, 200)), load(name))
+    whole = sum(map(len, oracle.rows(lazy.lines(store, 9999))))
+    for cost in lazy.inspect(store).costs:
+        lines = lazy.inspect(lazy.lines(store, cost.block_size))
+        assert round(cost.tokens_truncated * whole) == lines.tokens_dropped.get("truncated", 0)
+        assert cost.blocks == len(lazy.blocks(store, cost.block_size))
+    assert "chosen     3 of those rows" in repr(lazy.inspect(lazy.blocks(store, 9).select(range(3))))

@@ -1,5 +1,6 @@
 """Each word of these corpora names its own file and line, so a traced row can be checked against its text."""
 
+import pickle
 import random
 import re
 
@@ -155,3 +156,42 @@ def test_the_rows_behind_a_batch(corpus, gpt2, options):
                 ids[mask == 1].tolist() for ids, mask in zip(batch["input_ids"], batch["attention_mask"], strict=True)
             ]
             assert found == [data[name][row]["input_ids"] for name, row in named]
+
+
+def test_copies_of_one_file_keep_their_own_names(gpt2, tmp_path):
+    first, second = (write(tmp_path / name, "one\ntwo\n") for name in ("a.txt", "b.txt"))
+    rows = lazy.blocks(lazy.tokenize(first, gpt2), 5)
+    lazy.export(rows, tmp_path / "out")
+    pickled = pickle.dumps(rows)
+    assert list(lazy.inspect(lazy.tokenize(second, gpt2)).sources) == [second]
+    for data in (rows, pickle.loads(pickled), tmp_path / "out"):
+        (passage,) = lazy.inspect(data).row(0).passages
+        assert (passage.file, passage.first_line, passage.last_line) == (first, 1, 2)
+
+
+def test_pairs_that_are_moved_replaced_or_damaged(gpt2, tmp_path):
+    def prepare(folder, text):
+        return lazy.prepare_parallel(tmp_path / "out", **pair(tmp_path / folder, text, text), tokenizer=gpt2)
+
+    prepare("first", "Größe für\n")
+    corpus = prepare("moved", "Größe für\n")
+    dataset = corpus.as_dataset()
+    prepare("other", "\n\nanother\n")
+    for data in (corpus, dataset):
+        passage = lazy.inspect(data).row(0).passages[0]
+        assert (passage.file, passage.first_line, passage.text) == (str(tmp_path / "moved/a.src"), 1, "Größe für")
+    (tmp_path / "out/places.ipc").unlink()
+    with pytest.raises(OSError, match="missing or damaged"):
+        lazy.inspect(tmp_path / "out")
+    assert lazy.inspect(prepare("other", "\n\nanother\n")).row(0).passages[0].first_line == 3
+
+
+@pytest.mark.parametrize(("batch_size", "first_step"), [(3, 1), (8, 0)])
+def test_the_rows_behind_a_resumed_batch(batch_size, first_step):
+    data = Dataset.from_dict({"input_ids": [[row] for row in range(40)]})
+    next(iter(before := lazy.Loader(data, 3)))
+    (loader := lazy.Loader(data, batch_size)).load_state_dict(before.state_dict())
+    for step, batch in enumerate(loader, first_step):
+        assert batch["input_ids"][:, 0].tolist() == loader.rows_at(step)
+    with pytest.raises(IndexError):
+        loader.rows_at(step + 1)
