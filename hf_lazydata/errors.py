@@ -2,9 +2,10 @@
 
 import re
 
-# The login of any URL but the Hub's, where @ names a revision; and the query of a web address.
-_LOGIN = re.compile(r"(?<!\bhf)://(?:[^/\s@]*|[^/\s:@]*:(?!\d+/)[^\s@]*)@")
-_QUERY = re.compile(r"(https?://[^\s?]*)\?[^\s'\"]*", re.IGNORECASE)
+# The login of any URL but the Hub's, where @ names a revision. A Path makes one slash of the two.
+_LOGIN = re.compile(r"(?<!\bhf)(://|(?<=http):/|(?<=https):/)(?:[^/\s@?]*|[^/\s:@]*:(?!\d+[/?])[^\s@]*)@")
+# The query of a web address, or of any other if it has a value. In a bucket's URL, ? alone is a wildcard.
+_QUERY = re.compile(r"(https?:/[^\s?]*|\w:/[^\s?]*(?=\?[\w-]+=))\?[^\s'\"]*", re.IGNORECASE)
 
 
 class LazyDataError(Exception):
@@ -83,7 +84,7 @@ class MissingPackageError(LazyDataError, ModuleNotFoundError):
 
 
 def without_credentials(text: str) -> str:
-    return _QUERY.sub(r"\1", _LOGIN.sub("://", text)) if "://" in text else text
+    return _QUERY.sub(r"\1", _LOGIN.sub(r"\1", text)) if ":/" in text else text
 
 
 def shown(name: object) -> str:

@@ -15,7 +15,7 @@ from hf_lazydata.exporting.destination import checksum_at
 from hf_lazydata.hf.settings import cache_for, progress_bar
 from hf_lazydata.shards import upkeep
 from hf_lazydata.shards.cache import FOLDER, Cache
-from hf_lazydata.shards.folders import Folder
+from hf_lazydata.shards.folders import Folder, local_folder
 from hf_lazydata.shards.options import BuildOptions
 from hf_lazydata.shards.records import MANIFEST
 from hf_lazydata.stores.cached import CachedStore
@@ -44,7 +44,9 @@ def _verify_export(path: Path, record: ExportRecord) -> None:
 
 
 def verify(
-    path: Annotated[Path | None, Argument(help="A store, an export or a cache. [default: the whole cache]")] = None,
+    location: Annotated[
+        str | None, Argument(metavar="[PATH]", help="A store, an export or a cache. [default: the whole cache]")
+    ] = None,
     cache_dir: CacheDir = None,
     repair: Annotated[bool, Option("--repair", help="Remove damaged jobs, so the next load rebuilds them.")] = False,
 ) -> None:
@@ -52,9 +54,11 @@ def verify(
 
     Example: hf-lazydata verify --repair
     """
-    path = path and path.resolve()
+    path = local_folder(location).resolve() if location else None
     if path and (record := read_export(path / RECORD)):
         return _verify_export(path, record)
+    if path and path.name and (record := read_export(path.with_name(f"{path.name}.{RECORD}"))):  # Megatron's
+        return _verify_export(path.parent, record)
     store = path if path and (path / MANIFEST).is_file() else None
     if store and not CachedStore.is_at(store):
         return _verify_folder(store)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hf_lazydata.chunks import Frame, Specials
-from hf_lazydata.errors import NotFoundError, OptionError, TokenizerError, shown
+from hf_lazydata.errors import NotFoundError, OptionError, TokenizerError, shown, without_credentials
 from hf_lazydata.hashing import Hash, key_of, value_key
 
 # State of a Python tokenizer that says where it came from or how it was last used, not what it does.
@@ -58,7 +58,9 @@ def load_tokenizer(tokenizer: Any, token: str | bool | None = None, trust_remote
     except (OSError, ValueError, ImportError) as error:
         kind = NotFoundError if isinstance(error, OSError) else TokenizerError
         reason = shown(" ".join(str(error).split()))
-        raise kind(f"Cannot load the tokenizer {name!r}. Check its name or folder. ({reason})") from error
+        raise kind(
+            f"Cannot load the tokenizer {without_credentials(name)!r}. Check its name or folder. ({reason})"
+        ) from error
     # Given a model's folder without tokenizer files, transformers makes a tokenizer with an empty vocabulary.
     if len(loaded) <= len(loaded.added_tokens_decoder) + 1:
         raise TokenizerError(f"The tokenizer {name!r} has no vocabulary. Save one there with save_pretrained().")

@@ -10,7 +10,7 @@ import datasets
 import msgspec
 import pyarrow as pa
 
-from hf_lazydata.errors import ExistsError, OptionError, shown
+from hf_lazydata.errors import ExistsError, InputError, OptionError, shown
 from hf_lazydata.export_record import RECORD, ExportRecord, SplitRecord
 from hf_lazydata.exporting import card, flat
 from hf_lazydata.exporting.batches import batches_of
@@ -100,6 +100,8 @@ def _claimed(
     one_of("format", format, [*HUB_FORMATS, *flat.WRITERS])
     folder, record, names = folder_at(path, storage), RECORD, list(flat.GLM_FILES) if format == "glm" else [CARD]
     if format == "megatron":
+        if str(path).endswith("/") or (isinstance(folder, Remote) and folder.count("/") < 3):
+            raise OptionError(f"A Megatron export needs a prefix for its files, such as {shown(folder / 'corpus')}.")
         stem = folder.name.removesuffix(".bin").removesuffix(".idx")
         folder, record, names = folder.parent, f"{stem}.{RECORD}", [f"{stem}.bin", f"{stem}.idx"]
     with destination(folder, record, overwrite) as place:
@@ -147,8 +149,13 @@ def export(
         raise OptionError(f"A {format} export holds one split. Export each of {list(splits)} to a path of its own.")
     with _claimed(path, overwrite, format, storage_options) as (place, names):
         if format in HUB_FORMATS:
-            _to_hub_folder(splits, place, format, max_bytes)
+            try:
+                _to_hub_folder(splits, place, format, max_bytes)
+            except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError) as error:
+                raise InputError(
+                    f"The rows cannot be written as {format} ({shown(error)}). Give them other features, with .cast."
+                ) from error
         else:
             files = [place.staging / str(index) for index in range(len(names))]
             flat.WRITERS[format](_read(next(iter(splits.values())), format), files, flat.id_type(dtype, format))
-            place.commit(ExportRecord(format=format), {}, dict(zip(names, files, strict=True)))
+            place.commit(ExportRecord(format=format), {}, dict(zip(names, files, strict=True)), names[-1])

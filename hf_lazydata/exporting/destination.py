@@ -73,16 +73,36 @@ class Destination:
         data = msgspec.json.encode(record)
         self._record.write_bytes(data) if isinstance(self._record, Remote) else put(self._record, data, flushed=True)
 
-    def _swap(self, fixed: Mapping[str, Path], record: ExportRecord) -> None:
-        with ExitStack() as undo:
-            for index, (name, staged) in enumerate(fixed.items()):
-                target, kept = self._folder / name, self.staging / f"replaced-{index}"
-                with suppress(FileNotFoundError):
-                    kept.write_bytes(target.read_bytes()) if isinstance(target, Remote) else target.rename(kept)
-                undo.callback(_place, kept, target) if kept.exists() else undo.callback(target.unlink, True)
-                _place(staged, target)
+    def _kept(self, name: str, index: int) -> Path | None:
+        """A copy of the file as it is now."""
+        target, kept = self._folder / name, self.staging / f"replaced-{index}"
+        try:
+            if isinstance(target, Remote):
+                kept.write_bytes(target.read_bytes())
+            else:
+                with suppress(OSError):
+                    os.link(target, kept)
+                if not kept.exists():  # some file systems have no links
+                    shutil.copyfile(target, kept)
+        except FileNotFoundError:
+            return None
+        return kept
+
+    def _put_all(self, files: Mapping[str, Path | None], index: str | None) -> None:
+        if index:
+            (self._folder / index).unlink(missing_ok=True)
+        for name in sorted(files, key=lambda name: name == index):
+            staged = files[name]
+            _place(staged, self._folder / name) if staged else (self._folder / name).unlink(missing_ok=True)
+
+    def _swap(self, fixed: Mapping[str, Path], record: ExportRecord, index: str | None) -> None:
+        earlier = {name: self._kept(name, number) for number, name in enumerate(fixed)}
+        try:
+            self._put_all(fixed, index)
             self._note(record)
-            undo.pop_all()
+        except BaseException:
+            self._put_all(earlier, index)
+            raise
 
     def _remove(self, files: Iterable[tuple[str, str]]) -> None:
         def remove(file: tuple[str, str]) -> None:
@@ -96,8 +116,14 @@ class Destination:
 
         list(concurrently(remove, files))
 
-    def commit(self, record: ExportRecord, data: Mapping[str, Path], fixed: Mapping[str, Path]) -> None:
-        """`data` and `fixed` give the staged file for each name. The last of `fixed` makes the export readable."""
+    def commit(
+        self, record: ExportRecord, data: Mapping[str, Path], fixed: Mapping[str, Path], index: str | None
+    ) -> None:
+        """`data` and `fixed` give the staged file for each name.
+
+        Without the fixed file `index` nothing can be read. It is away during the swap, so that even a kill cannot
+        leave old and new rows readable together.
+        """
         known = {shard.name: shard.checksum for split in record.splits.values() for shard in split.shards}
         record.files = {name: known.get(name) or digest_of(str(path)) for name, path in {**data, **fixed}.items()}
         record.leftovers = [file for file in self._ours if file[0] not in record.files]
@@ -110,7 +136,7 @@ class Destination:
             with suppress(OSError):
                 self._remove((name, "") for name in data)
             raise
-        self._swap(fixed, record)
+        self._swap(fixed, record, index)
         if record.leftovers:
             self._remove(record.leftovers)
             self._note(msgspec.structs.replace(record, leftovers=[]))

@@ -13,7 +13,7 @@ from typing import Any
 import datasets
 import pyarrow as pa
 
-from hf_lazydata.errors import InputError
+from hf_lazydata.errors import InputError, shown
 from hf_lazydata.export_record import ExportRecord, SplitRecord
 from hf_lazydata.exporting.destination import Destination
 from hf_lazydata.hashing import digest_of
@@ -29,6 +29,7 @@ class HubFolder:
     def __init__(self, destination: Destination, format: str, splits: Iterable[str], max_bytes: int) -> None:
         self._destination, self._format, self._max_bytes = destination, format, max_bytes
         self._tag = uuid.uuid4().hex[:16]
+        self._schema: pa.Schema | None = None
         self._data: dict[str, Path] = {}
         self._fixed: dict[str, bytes] = {}
         saved = [SPLITS, *(f"{split}/{name}" for split in splits for name in ("state.json", "dataset_info.json"))]
@@ -47,13 +48,24 @@ class HubFolder:
         self._fixed[f"{split}/dataset_info.json"] = info_bytes(info)
         self._fixed[f"{split}/state.json"] = json.dumps(state, indent=2).encode()
 
+    def _conformed(self, batch: pa.RecordBatch, split: str) -> pa.RecordBatch:
+        """`load_dataset` needs one schema for all splits. Casting to it could change values."""
+        schema: pa.Schema = self._schema
+        if sorted(batch.schema.names) != sorted(schema.names) or not batch.select(schema.names).schema.equals(schema):
+            found, first = (shown(", ".join(f"{each.name}: {each.type}" for each in s)) for s in (batch.schema, schema))
+            raise InputError(
+                f"Rows of {split!r} have the columns ({found}), but those before have ({first}). Give them the same "
+                "features, with .cast(features)."
+            )
+        return pa.RecordBatch.from_arrays(batch.select(schema.names).columns, schema=schema)
+
     def write(self, split: str, batches: Iterable[pa.RecordBatch]) -> list[Shard]:
         (folder := self._destination.staging / f"split-{len(self._data)}").mkdir()
-        writer, schema = ShardWriter(folder, self._max_bytes), None
+        writer = ShardWriter(folder, self._max_bytes)
         try:
             for batch in filter(len, batches):
-                schema = schema or batch.schema
-                writer.write(batch if batch.schema.equals(schema, check_metadata=True) else batch.cast(schema))
+                self._schema = self._schema or batch.schema
+                writer.write(self._conformed(batch, split))
             written = writer.finish()
         finally:
             writer.abandon()
@@ -69,7 +81,7 @@ class HubFolder:
             self._data[name := self._name(split, f"{index:05d}-of-{len(written):05d}")] = folder / shard.name
             shards.append(Shard(name, shard.rows, shard.bytes, shard.checksum))
         if self._format == "arrow":
-            self._describe_for_load_from_disk(split, shards, schema)
+            self._describe_for_load_from_disk(split, shards, self._schema)
         return shards
 
     def commit(self, splits: Mapping[str, SplitRecord], text: str, attached: Mapping[str, bytes]) -> None:
@@ -85,4 +97,9 @@ class HubFolder:
         fixed = {name: self._destination.staging / f"fixed-{index}" for index, name in enumerate(files)}
         for name, data in files.items():
             fixed[name].write_bytes(data)
-        self._destination.commit(ExportRecord(format=self._format, splits=dict(splits)), self._data, fixed)
+        self._destination.commit(
+            ExportRecord(format=self._format, splits=dict(splits)),
+            self._data,
+            fixed,
+            SPLITS if listed and len(splits) > 1 else None,
+        )

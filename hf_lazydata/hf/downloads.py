@@ -1,4 +1,4 @@
-"""A download manager whose extractions follow their archives."""
+"""A download manager whose copies follow their buckets, and whose extractions follow their archives."""
 
 import os
 import re
@@ -11,8 +11,11 @@ import huggingface_hub
 from datasets.utils.extract import ExtractManager
 
 from hf_lazydata.atomic import put
+from hf_lazydata.errors import LazyDataError
 from hf_lazydata.hashing import key_of
-from hf_lazydata.sources.identity import Stamp
+from hf_lazydata.hf.sharded.inputs import BUCKETS
+from hf_lazydata.remote.files import Remote
+from hf_lazydata.sources.identity import Stamp, identify
 
 PINNED = re.compile(r"hf://datasets/(?P<repo>[^@]+)@(?P<commit>[0-9a-f]{40})/(?P<file>.+)")
 
@@ -25,6 +28,8 @@ class FreshDownloads(datasets.DownloadManager):  # type: ignore[misc]
         if "://" not in location and not os.path.isabs(location):
             location = f"{self._base_path}/{location}"
         if not download_config.extract_compressed_file:
+            if location.startswith(BUCKETS) and not location.startswith("hf://"):  # the Hub's client looks for itself
+                return self._from_bucket(location, download_config)
             return self._pinned(location, download_config) or super()._download_single(url_or_filename, download_config)
         if not os.path.isfile(location):
             return super()._download_single(url_or_filename, download_config)  # type: ignore[no-any-return]
@@ -41,6 +46,24 @@ class FreshDownloads(datasets.DownloadManager):  # type: ignore[misc]
             with suppress(OSError):
                 put(note, key_of(stamp).encode())
         return extracted
+
+    def _from_bucket(self, url: str, download_config: datasets.DownloadConfig) -> str:
+        def version() -> bytes | None:
+            with suppress(LazyDataError):  # offline, the copy serves as it does in datasets
+                if not datasets.config.HF_HUB_OFFLINE:
+                    return identify(file := Remote.of(url, download_config.storage_options), Stamp.of(file)).encode()
+            return None
+
+        note = Path(download_config.cache_dir or datasets.config.DOWNLOADED_DATASETS_PATH, f"{key_of(url)}.stamp")
+        download_config, before = download_config.copy(), version()
+        if is_stale := before and not (note.is_file() and note.read_bytes() == before):
+            note.unlink(missing_ok=True)
+            download_config.force_download = True
+        copy: str = super()._download_single(url, download_config)
+        if before and is_stale and version() == before:
+            with suppress(OSError):
+                put(note, before)
+        return copy
 
     @staticmethod
     def _pinned(location: str, download_config: datasets.DownloadConfig) -> str | None:

@@ -21,12 +21,13 @@ Result = TypeVar("Result")
 REQUEST_BYTES = 8 << 20
 RANGES_AHEAD = 3
 REQUESTS_AT_ONCE = 32
-# The parameters by which S3, Google Cloud Storage, CloudFront and Azure sign a URL. They do not choose the file.
-SIGNING = re.compile(
-    r"x-amz-.*|x-goog-.*|awsaccesskeyid|googleaccessid|signature|expires|policy|key-pair-id|x-id"
-    r"|sig|s[veptr]|spr|sip|srt|ss|sk[a-z]+",
-    re.IGNORECASE,
-)
+# For each way of signing a URL, its signature and all its parameters. None of those chooses the file.
+SIGNING = {
+    "x-amz-signature": "x-amz-.*|x-id",
+    "x-goog-signature": "x-goog-.*",
+    "signature": "signature|expires|awsaccesskeyid|googleaccessid|x-amz-security-token|policy|key-pair-id",
+    "sig": "sig|s[veptrsi]|spr|sip|srt|skoid|sktid|sk[tesv]",
+}
 
 
 def is_url(name: object) -> bool:
@@ -38,7 +39,9 @@ def unsigned(text: str) -> str:
     if not text.startswith(("http://", "https://")):
         return text
     address, _, query = text.partition("?")
-    rest = [each for each in query.split("&") if each and not SIGNING.fullmatch(each.partition("=")[0])]
+    given = [(each.partition("=")[0].lower(), each) for each in query.split("&") if each]
+    signing = "|".join(SIGNING[name] for name, _ in given if name in SIGNING)
+    rest = [each for name, each in given if not re.fullmatch(signing, name)]
     return without_credentials(address) + "?" * bool(rest) + "&".join(rest)
 
 
@@ -72,7 +75,12 @@ class Remote(str):
             raise InputError("Chained URLs, such as zip://a.txt::s3://b.zip, cannot be read. Unpack the archive first.")
         service = Service.of(url, options)
         if service.protocol in WEB:
-            return cls(without_credentials(re.split("[?#]", url)[0]), service, url)
+            address, mark, query = url.partition("?")
+            path = address.replace(" ", "%20") + mark + query if mark else url  # with a query it is sent as it is
+            name = re.split("[?#]", without_credentials(url))[0]
+            if name != without_credentials(re.split("[?#]", url)[0]):
+                raise OptionError(f"The login for {shown(name)} has a ? or a #. Write those as %3F and %23.")
+            return cls(name, service, path)
         if (name := without_credentials(url)) != url and "password" not in service.options:
             raise OptionError(f"{shown(name)} has credentials in its URL. Pass them in storage_options= instead.")
         return cls(name.rstrip("/"), service, service.call(lambda fs: fs._strip_protocol(url), name).rstrip("/"))
@@ -107,6 +115,7 @@ class Remote(str):
         return {
             Remote(host + path, self.service, path): None if info["type"] == "directory" else Status.of(info)
             for path, info in self.call(fresh).items()
+            if not path.endswith("/")  # the marker that a console makes for a folder
         }
 
     def is_folder(self) -> bool:
@@ -207,7 +216,8 @@ class Remote(str):
 
 
 def folder_at(path: str | os.PathLike[str], options: StorageOptions) -> Path | Remote:
-    name = os.fspath(path)
+    if re.match(r"(s3|gs|hf|az|https?):/[^/]", name := os.fspath(path)):
+        raise OptionError(f"{shown(name)} is a URL that was made a Path, which drops a slash. Pass it as a string.")
     return Remote.of(name, options) if is_url(name) else Path(name.removeprefix("file://")).expanduser().absolute()
 
 

@@ -32,8 +32,11 @@ def matching(pattern: Remote) -> tuple[list[Remote], list[Remote]]:
     if pattern.service.protocol in WEB:
         return [pattern], []
     with suppress(NotFoundError):
-        if not glob.has_magic(pattern):
+        if "*" not in pattern:  # a name such as a[1].txt is first taken as it stands
             return ([], [pattern]) if pattern.is_folder() else ([pattern], [])
+    with suppress(NotFoundError):
+        if not glob.has_magic(pattern):
+            return [], []
         found = pattern.listed(lambda fs, path: fs.glob(path, detail=True))
         shown = {path: status for path, status in found.items() if path.count("/.") <= pattern.count("/.")}
         return [path for path in shown if shown[path]], [path for path in shown if not shown[path]]

@@ -21,7 +21,7 @@ from hf_lazydata.shards.writer import ShardWriter, read_shards
 
 def local_folder(path: str | os.PathLike[str]) -> Path:
     if is_url(path):
-        raise OptionError(f"This folder has to be local, unlike {shown(path)}. Copy it to or from the bucket yourself.")
+        raise OptionError(f"This folder has to be local, unlike {shown(path)}. Use a copy on this machine.")
     return Path(path).expanduser().absolute()
 
 

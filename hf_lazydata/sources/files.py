@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
@@ -14,6 +15,7 @@ PathLike = str | os.PathLike[str]
 
 # What describes a corpus rather than belongs to it. As in datasets, these are read only when they are named.
 METADATA = {"README.md", "config.json", "dataset_info.json", "dataset_infos.json", "dataset_dict.json"}
+OWN_CACHE = re.compile(r"/hf_lazydata/(gate$|(jobs|stores|copies|work)/[0-9a-f]{32}|hashes/..\.json$)")
 
 
 def _without_metadata(files: Iterable[str]) -> list[str]:
@@ -21,7 +23,11 @@ def _without_metadata(files: Iterable[str]) -> list[str]:
 
     def describes(folder: str, name: str) -> bool:
         info = os.path.join(folder, "dataset_info.json")
-        return name in METADATA or (name == "state.json" and (info in found or os.path.exists(info)))
+        return (
+            OWN_CACHE.search(f"{folder}/{name}") is not None
+            or name in METADATA
+            or (name == "state.json" and (info in found or os.path.exists(info)))
+        )
 
     return sorted(file for file in found if not describes(*os.path.split(file)))
 

@@ -103,13 +103,16 @@ class FilePiece:
     def read(self, tally: Tally) -> Iterator[Texts]:
         # Small remote files are fetched ahead, or each would cost a wait for the network.
         spans = concurrently(Span.fetched, self.spans, FILES_AHEAD) if self._is_remote else self.spans
-        for index, (path, format, _, extent) in enumerate(spans):
+        for index, (path, format, stamp, extent) in enumerate(spans):
             try:
                 yield from READERS[format.name](Source(path, extent, format.compression, self.options, tally, index))
             except OSError as error:
                 raise unreadable(path, error) from error
             except UnicodeError as error:
                 raise InputError(f"{shown(path)} is not {self.options.encoding} ({error}). Check encoding=.") from error
+            # A stream has no later check, and its ranges may have come from two versions.
+            if not extent.digest and stamp.version and stamp.size > FETCHED_BYTES and Stamp.of(path) != stamp:
+                raise ChangedInputError.of(shown(path))
 
     def confirm(self) -> None:
         for _ in concurrently(Span.confirm, self.spans) if self._is_remote else map(Span.confirm, self.spans):

@@ -10,6 +10,7 @@ from datasets import Dataset
 import hf_lazydata as lazy
 from hf_lazydata.exporting import destination
 from tests.support import oracle
+from tests.support.command import command
 from tests.support.texts import DATA, documents, write, write_jsonl
 
 with warnings.catch_warnings(action="ignore"):
@@ -82,6 +83,11 @@ def test_a_failure_between_the_two_files_puts_both_back(tmp_path, monkeypatch):
     with pytest.raises(ZeroDivisionError):
         lazy.export(ids([3], [4, 5]), tmp_path / "a", True, format="megatron")
     assert by_megatron(tmp_path / "a") == ([[1, 2]], np.int32)
+
+
+def test_verify(tmp_path, capsys):
+    lazy.export(ids([1, 2]), tmp_path / "a", format="megatron")
+    assert command(capsys, "verify", tmp_path / "a") == (0, "2 files, 0 changed\n")
 
 
 def test_files_of_others_are_not_replaced(tmp_path):

@@ -152,6 +152,24 @@ def test_in_a_bucket(s3, path, tmp_path):
     assert found() == [4, 5, 6] and len(s3.fs.find(s3.bucket)) == count
 
 
+def test_losing_the_bucket_halfway_never_mixes_two_exports(s3, tmp_path):
+    def export(value):
+        lazy.export(
+            {"train": numbers(value), "test": numbers(value)}, f"{s3.bucket}/out", True, storage_options=s3.options
+        )
+
+    export(1)
+    s3.fail(503, "PUT", r"json|md", times=999, after=3)
+    with pytest.raises(ConnectionError):
+        export(2)
+    with pytest.raises(FileNotFoundError):
+        load_from_disk(f"{s3.bucket}/out", storage_options=s3.options)
+    s3.faults.clear()
+    export(3)
+    s3.fs.get(f"{s3.bucket}/out", str(tmp_path / "copy"), recursive=True)
+    assert firsts(tmp_path / "copy") == [3] and len(list(tmp_path.glob("copy/*/*.arrow"))) == 2
+
+
 def test_exports_at_the_same_time_take_turns(tmp_path):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda value: lazy.export(numbers(value, value), tmp_path / "out", True), range(4)))
@@ -174,6 +192,7 @@ def test_names_stay_text_in_the_card(tiny, tmp_path):
         (numbers(1).with_transform(dict), "transform"),
         ({"../up": numbers(1)}, "cannot name a split"),
         ([1], "not a list"),
+        ({"train": numbers(1), "test": Dataset.from_dict({"input_ids": [["007"]]})}, "the same features"),
     ],
 )
 def test_what_cannot_be_exported(tmp_path, data, message):

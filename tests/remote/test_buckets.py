@@ -3,6 +3,7 @@
 import json
 import pickle
 import random
+from contextlib import nullcontext
 
 import datasets
 import pytest
@@ -158,6 +159,27 @@ def test_a_sharded_builder_follows_remote_files_and_builds_in_a_bucket(s3, tmp_p
         s3.asked("PUT", "/out/")[-1][1].endswith("dataset_info.json")
         and len(s3.fs.glob(f"{s3.bucket}/out/*.parquet")) == 2
     )
+
+
+class Downloaded(Words):
+    def _split_generators(self, dl_manager):
+        return [datasets.SplitGenerator("train", gen_kwargs={"urls": [dl_manager.download(self.config.description)]})]
+
+
+@pytest.mark.parametrize("cls", [Words, Downloaded])
+def test_a_builder_never_keeps_the_rows_of_another_version(s3, cls):
+    def words():
+        builder = cls(storage_options={"s3": s3.options}, description=url)
+        builder.download_and_prepare()
+        return builder.as_dataset("train")["word"][:]
+
+    s3.fs.pipe(url := f"{s3.bucket}/a.txt", b"one")
+    s3.fail(lambda: s3.fs.pipe(url, b"two"), "HEAD", "a.txt", after=2 if cls is Words else 1)
+    with pytest.raises(lazy.LazyDataError, match="changed while") if cls is Words else nullcontext():
+        words()
+    for text in ("one", "two", "one"):
+        s3.fs.pipe(url, text.encode())
+        assert words() == [text]
 
 
 def test_the_command(s3, tiny, tmp_path, capsys, cache):

@@ -13,6 +13,7 @@ from datasets import load_dataset
 
 import hf_lazydata as lazy
 from hf_lazydata.errors import shown
+from hf_lazydata.hf.sharded.inputs import described
 from hf_lazydata.remote import files
 from tests.support import formats, oracle
 from tests.support import hub as stand_in
@@ -149,7 +150,14 @@ def test_no_credential_is_stored_or_shown(s3, tiny, cache, tmp_path, caplog):
         dataset.save_to_disk(tmp_path / "saved")
         assert lazy.tokenize(url.replace("test", "next"), tiny, **options).report.jobs_run == 0
         seen = [repr(dataset.info), repr(lazy.inspect(dataset)), repr(lazy.inspect(dataset).row(0))]
-        for how, given in ((403, url), (500, url), (404, url), (None, f"s3://key:{SECRET}@bucket/a.txt")):
+        for how, given in (
+            (403, url),
+            (500, url),
+            (404, url),
+            (None, f"s3://key:{SECRET}@bucket/a.txt"),
+            (None, url.replace("@", "#1@")),
+            (None, Path(url)),
+        ):
             web.faults.clear()
             web.fail(how, "GET", "", times=99)
             with pytest.raises(lazy.LazyDataError) as caught:
@@ -166,6 +174,8 @@ def test_no_credential_is_stored_or_shown(s3, tiny, cache, tmp_path, caplog):
         ("at 'https://me:pw@host:80/a?sig=1&b=2' now", "at 'https://host:80/a' now"),
         ("s3://key:se/cret@bucket/a?.txt", "s3://bucket/a?.txt"),
         ("hf://datasets/a/b@main/c", "hf://datasets/a/b@main/c"),
+        ("htps://host/a?sig=1 /x/http:/me:pw@host/a?b", "htps://host/a /x/http:/host/a"),
+        ("http://me:pw#?1@host/a", "http://host/a"),
         ("http://host:80/a@b", "http://host:80/a@b"),
     ],
 )
@@ -203,3 +213,33 @@ def test_the_hub(tiny, tmp_path):
             hub.push("someone/poems", {"data/a.jsonl": jsonl(TEXTS).decode(), "data/b.jsonl": jsonl(last).decode()})
             found, ran = run(HUB_CLIENT, folder, cwd=tmp_path, HF_ENDPOINT=hub.url, HF_HOME=str(Path(tmp_path, "home")))
             assert found == oracle.blocks(tiny, TEXTS + last, 32) and 0 < ran <= most_run
+
+
+def test_odd_keys_and_a_cache_among_the_input(s3, tiny):
+    s3.fs.pipe({f"{s3.bucket}/c/a[1].txt": b"the first", f"{s3.bucket}/c/d/a1.txt": b"the second"})
+    for marker in ("c/", "c/d/"):
+        s3.fs.call_s3("put_object", Bucket=s3.bucket.removeprefix("s3://"), Key=marker, Body=b"")
+    options = {"storage_options": s3.options, "drop_last": False, "cache_dir": f"{s3.bucket}/c/cache"}
+    both = oracle.blocks(tiny, ["the first", "the second"], 32, drop_last=False)
+    assert rows(f"{s3.bucket}/c/a[1].txt", tiny, **options) == oracle.blocks(tiny, ["the first"], 32, drop_last=False)
+    assert rows(None, tiny, data_dir=f"{s3.bucket}/c", **options) == rows(f"{s3.bucket}/c/**", tiny, **options) == both
+
+
+def test_a_stream_notices_a_replaced_file(s3, tiny, monkeypatch):
+    monkeypatch.setattr("hf_lazydata.sources.pieces.FETCHED_BYTES", 100)
+    s3.fs.pipe(url := f"{s3.bucket}/a.txt", b"one " * 9000)
+    s3.fail(lambda: s3.fs.pipe(url, b"two " * 9000), "GET", "a.txt", after=3)
+    with pytest.raises(lazy.LazyDataError, match="changed while"):
+        rows(url, tiny, storage_options=s3.options, streaming=True)
+
+
+@pytest.mark.parametrize(
+    ("query", "kept"),
+    [
+        ("skip=1&se=2&expires=3", "?skip=1&se=2&expires=3"),
+        ("skip=1&se=2&sig=3", "?skip=1"),
+        ("X-Amz-Date=1&X-Amz-Signature=2", ""),
+    ],
+)
+def test_only_a_signature_is_left_out_of_a_key(query, kept):
+    assert described({"url": f"https://host/a?{query}"}) == ["dict", ascii(["url", f"https://host/a{kept}"])]

@@ -44,7 +44,7 @@ def described(value: object) -> object:
         return [repr(value)]
     parts = _parts(value)
     if parts and set(map(type, parts)) <= {str, int, bool}:
-        return [type(value).__name__, ascii(parts)]
+        return [type(value).__name__, ascii([unsigned(part) if type(part) is str else part for part in parts])]
     return [type(value).__name__, value_key(value) if parts is None else [described(part) for part in parts]]
 
 
@@ -81,11 +81,13 @@ class Inputs:
         self._memo, self._cache_dir, self._storage = memo, cache_dir, storage
         self._folders: dict[str, str] = {}
         self._stamps: dict[str, Stamp] = {}
+        self._remote: dict[str, dict[str, Stamp]] = {}
 
     def _remote_key(self, url: str) -> str:
         try:
             files = matches(url, storage=self._storage)
-            return key_of([identify(file, stamp) for file, stamp in zip(files, Stamp.of_all(files), strict=True)])
+            self._remote[url] = stamps = dict(zip(files, Stamp.of_all(files), strict=True))
+            return key_of([identify(file, stamp) for file, stamp in stamps.items()])
         except LazyDataError:  # the generator may have its own way in
             return uuid.uuid4().hex
 
@@ -108,11 +110,12 @@ class Inputs:
 
     def stamps(self, paths: list[str]) -> dict[str, Stamp]:
         """Those of the files among `paths`, as they were when their keys were made."""
-        return {path: self._stamps[path] for path in paths if path in self._stamps}
+        remote = {file: stamp for path in paths for file, stamp in self._remote.get(path, {}).items()}
+        return remote | {path: self._stamps[path] for path in paths if path in self._stamps}
 
 
 def confirm(stamps: dict[str, Stamp]) -> None:
     for path, stamp in stamps.items():
         # A generator may delete a file that it has finished with.
-        if os.path.exists(path) and not Stamp.of(path).agrees(stamp):
+        if (is_url(path) or os.path.exists(path)) and not Stamp.of(path).agrees(stamp):
             raise ChangedInputError.of(shown(path))
