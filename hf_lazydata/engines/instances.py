@@ -11,19 +11,21 @@ from collections.abc import Callable
 from typing import Generic, TypeVar
 
 import psutil
+import pyarrow as pa
 
 Instance = TypeVar("Instance")
 Result = TypeVar("Result")
 
-BUDGET_PER_THREAD = 215_000_000
+BUDGET_PER_THREAD = 270_000_000
 # What new instances may take in any case, so that memory which others hold cannot have them renewed all the time.
-LEAST_ROOM = 100_000_000
+LEAST_ROOM = 200_000_000
 
 
 def _return_free_memory() -> None:
     """glibc keeps what a thread has freed for that thread alone, so dropped caches would pile up."""
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
+    pa.default_memory_pool().release_unused()
 
 
 class Instances(Generic[Instance]):
