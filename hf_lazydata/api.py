@@ -14,8 +14,8 @@ from hf_lazydata.hf.settings import cache_for, fetching
 from hf_lazydata.options import names, pick, refuse_unknown
 from hf_lazydata.packing.options import BlockOptions, ChatOptions, LineOptions, RowOptions
 from hf_lazydata.packing.selection import SelectionOptions
-from hf_lazydata.remote.files import is_url
 from hf_lazydata.remote.service import with_token
+from hf_lazydata.remote.urls import is_url
 from hf_lazydata.rows import make_dataset
 from hf_lazydata.shards.options import WRITE_OPTIONS, BuildOptions
 from hf_lazydata.sources.files import PathLike, find_files

@@ -22,7 +22,8 @@ from hf_lazydata.packing.recipe import Request
 from hf_lazydata.packing.whole import LOSS_MASK
 from hf_lazydata.parallel.corpus import KIND as PARALLEL
 from hf_lazydata.parallel.corpus import ParallelCorpus
-from hf_lazydata.remote.files import Remote, is_url
+from hf_lazydata.remote.files import Remote
+from hf_lazydata.remote.urls import is_url
 from hf_lazydata.shards.cache import Cache
 from hf_lazydata.shards.folders import local_folder, write_folder
 from hf_lazydata.shards.options import BuildOptions

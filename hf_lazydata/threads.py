@@ -1,8 +1,8 @@
 """Ordered work on a thread pool, with a bounded number of results in memory."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Executor, Future
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import TypeVar
 
 import psutil
@@ -32,3 +32,9 @@ def ordered_map(
     finally:
         for future in pending:
             future.cancel()
+
+
+def concurrently(function: Callable[[Item], Result], items: Iterable[Item], ahead: int = 32) -> Iterator[Result]:
+    """`map` for calls that wait for the network."""
+    with ThreadPoolExecutor(ahead, "hf_lazydata-remote") as pool:
+        yield from ordered_map(function, items, pool, ahead)

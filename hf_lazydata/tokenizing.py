@@ -206,10 +206,11 @@ def build_store(
         store: CachedStore | RemoteStore
         if bucket:
             receipts, ran = runner.run(task, jobs, progress)
-            path = bucket.store(key_of(task.kind, [job.key for job in jobs], task.specials))
             manifest = Manifest(kind=task.kind, facts=describe(receipts), jobs=receipts)
-            RemoteStore.publish(path, manifest, attach(receipts))
-            store = RemoteStore(path, manifest, cache, options.shard_cache_bytes, ran)
+            store = RemoteStore.publish(
+                bucket, manifest, attach(receipts), task.specials, cache, options.shard_cache_bytes
+            )
+            store.jobs_run = ran
         else:
             store = CachedStore.build(task.kind, runner, task, jobs, progress, describe, task.specials, attach)
     memo.save()

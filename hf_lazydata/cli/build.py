@@ -10,7 +10,7 @@ from hf_lazydata.cli.options import Format, Overwrite, ShardSize, Storage, stora
 from hf_lazydata.errors import OptionError, shown
 from hf_lazydata.exporting.api import check_export
 from hf_lazydata.hf.registry import shipped_builder
-from hf_lazydata.remote.files import is_url
+from hf_lazydata.remote.urls import is_url
 from hf_lazydata.stores.report import labelled
 
 

@@ -19,8 +19,9 @@ from hf_lazydata.atomic import flush_file, put, writing_to
 from hf_lazydata.errors import ExistsError, shown
 from hf_lazydata.export_record import ExportRecord, read_export
 from hf_lazydata.hashing import digest_of
-from hf_lazydata.remote.files import Remote, concurrently
+from hf_lazydata.remote.files import Remote
 from hf_lazydata.shards import locks
+from hf_lazydata.threads import concurrently
 
 UPLOADS_AT_ONCE = 4
 TAGGED = re.compile(r"-[0-9a-f]{16}\.(arrow|parquet)$")

@@ -8,7 +8,8 @@ from typing import Any
 import datasets
 from datasets.utils import tqdm
 
-from hf_lazydata.remote.files import Remote, is_url
+from hf_lazydata.remote.files import Remote
+from hf_lazydata.remote.urls import is_url
 from hf_lazydata.shards.bucket import Bucket
 from hf_lazydata.shards.cache import FOLDER, Cache
 from hf_lazydata.shards.jobs import Job

@@ -18,8 +18,8 @@ from hf_lazydata.hf.data_files import resolve
 from hf_lazydata.hf.own_cache import OwnCacheBuilder, check_split_name
 from hf_lazydata.options import names, pick, refuse_unknown
 from hf_lazydata.packing.selection import SelectionOptions
-from hf_lazydata.remote.files import is_url
 from hf_lazydata.remote.service import with_token
+from hf_lazydata.remote.urls import is_url
 from hf_lazydata.shards.options import BuildOptions
 
 # Arguments that datasets passes to every builder.

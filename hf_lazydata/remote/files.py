@@ -4,52 +4,21 @@ import io
 import os
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from hf_lazydata.errors import InputError, NotFoundError, OptionError, shown, without_credentials
 from hf_lazydata.remote.service import WEB, Service, Status, StorageOptions
-from hf_lazydata.threads import ordered_map
+from hf_lazydata.remote.urls import is_url, unsigned
+from hf_lazydata.threads import concurrently
 
-Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 REQUEST_BYTES = 8 << 20
 RANGES_AHEAD = 3
-REQUESTS_AT_ONCE = 32
-# For each way of signing a URL, its signature and all its parameters. None of those chooses the file.
-SIGNING = {
-    "x-amz-signature": "x-amz-.*|x-id",
-    "x-goog-signature": "x-goog-.*",
-    "signature": "signature|expires|awsaccesskeyid|googleaccessid|x-amz-security-token|policy|key-pair-id",
-    "sig": "sig|s[veptrsi]|spr|sip|srt|skoid|sktid|sk[tesv]",
-}
-
-
-def is_url(name: object) -> bool:
-    return isinstance(name, str) and re.match(r"(?!file:)[\w+.-]+(::[\w+.:-]+)?://", name) is not None
-
-
-def unsigned(text: str) -> str:
-    """A web address without its login and signature. Other text stays as it is."""
-    if not text.startswith(("http://", "https://")):
-        return text
-    address, _, query = text.partition("?")
-    given = [(each.partition("=")[0].lower(), each) for each in query.split("&") if each]
-    signing = "|".join(SIGNING[name] for name, _ in given if name in SIGNING)
-    rest = [each for name, each in given if not re.fullmatch(signing, name)]
-    return without_credentials(address) + "?" * bool(rest) + "&".join(rest)
-
-
-def concurrently(function: Callable[[Item], Result], items: Iterable[Item], ahead: int = 0) -> Iterator[Result]:
-    """`map` for calls that wait for the network."""
-    ahead = ahead or REQUESTS_AT_ONCE
-    with ThreadPoolExecutor(ahead, "hf_lazydata-remote") as pool:
-        yield from ordered_map(function, items, pool, ahead)
 
 
 class Remote(str):
@@ -85,14 +54,16 @@ class Remote(str):
             raise OptionError(f"{shown(name)} has credentials in its URL. Pass them in storage_options= instead.")
         return cls(name.rstrip("/"), service, service.call(lambda fs: fs._strip_protocol(url), name).rstrip("/"))
 
-    def __truediv__(self, name: str) -> "Remote":
+    def _moved(self, move: Callable[[str], str]) -> "Remote":
         path, mark, query = self._path.partition("?") if self.service.protocol in WEB else (self._path, "", "")
-        return Remote(f"{self.rstrip('/')}/{name}", self.service, f"{path.rstrip('/')}/{name}{mark}{query}")
+        return Remote(move(self), self.service, move(path) + mark + query)
+
+    def __truediv__(self, name: str) -> "Remote":
+        return self._moved(lambda path: f"{path.rstrip('/')}/{name}")
 
     @property
     def parent(self) -> "Remote":
-        path, mark, query = self._path.partition("?") if self.service.protocol in WEB else (self._path, "", "")
-        return Remote(posixpath.dirname(self), self.service, posixpath.dirname(path) + mark + query)
+        return self._moved(posixpath.dirname)
 
     @property
     def name(self) -> str:
@@ -236,7 +207,6 @@ class _Seekable(io.RawIOBase):
         return self._at
 
     def read(self, size: int = -1) -> bytes:
-        with closing(self._file.blocks(self._at, self._file.size if size < 0 else self._at + size)) as blocks:  # type: ignore[type-var]
-            data = b"".join(blocks)
+        data = b"".join(self._file.blocks(self._at, self._file.size if size < 0 else self._at + size))
         self._at += len(data)
         return data

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from hf_lazydata.errors import NotFoundError, RemoteError
-from hf_lazydata.remote.files import Remote, concurrently
+from hf_lazydata.remote.files import Remote
 from hf_lazydata.remote.service import WEB, Status
+from hf_lazydata.threads import concurrently
 
 # From this many files of one folder on, listing the folder is cheaper than asking for each.
 LISTED_FROM = 16

@@ -16,13 +16,14 @@ import msgspec
 
 from hf_lazydata.errors import NotFoundError, StorageError, shown
 from hf_lazydata.hashing import Hash
-from hf_lazydata.remote.files import Remote, concurrently
+from hf_lazydata.remote.files import Remote
 from hf_lazydata.remote.listing import children
 from hf_lazydata.remote.service import Status
 from hf_lazydata.shards.cache import Cache
 from hf_lazydata.shards.processes import Advance
 from hf_lazydata.shards.records import RECEIPT, Receipt, Shard, read_record
 from hf_lazydata.shards.writer import ShardWriter
+from hf_lazydata.threads import concurrently
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ import pyarrow as pa
 from hf_lazydata.atomic import temporary_name, writing_to
 from hf_lazydata.errors import ExistsError, NotFoundError, OptionError, StorageError, shown
 from hf_lazydata.hashing import digest_of, key_of
-from hf_lazydata.remote.files import is_url
+from hf_lazydata.remote.urls import is_url
 from hf_lazydata.shards.flushing import flush
 from hf_lazydata.shards.records import MANIFEST, Manifest, Receipt, read_record
 from hf_lazydata.shards.writer import ShardWriter, read_shards

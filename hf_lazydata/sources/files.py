@@ -8,8 +8,9 @@ from itertools import chain
 
 from hf_lazydata.errors import InputError, NotFoundError, OptionError, shown, without_credentials
 from hf_lazydata.remote import listing
-from hf_lazydata.remote.files import Remote, is_url
+from hf_lazydata.remote.files import Remote
 from hf_lazydata.remote.service import StorageOptions
+from hf_lazydata.remote.urls import is_url
 
 PathLike = str | os.PathLike[str]
 

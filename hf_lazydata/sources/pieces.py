@@ -7,12 +7,13 @@ from typing import NamedTuple, Protocol
 
 from hf_lazydata.errors import ChangedInputError, InputError, MissingColumnError, shown
 from hf_lazydata.hashing import key_of
-from hf_lazydata.remote.files import Remote, concurrently
+from hf_lazydata.remote.files import Remote
 from hf_lazydata.sources.batches import Texts
 from hf_lazydata.sources.formats import READERS, Format
 from hf_lazydata.sources.identity import Extent, Stamp, identify, unreadable
 from hf_lazydata.sources.options import ReadOptions
 from hf_lazydata.sources.source import Source, Tally
+from hf_lazydata.threads import concurrently
 
 MAX_SAMPLES = 32
 FILES_AHEAD = 16

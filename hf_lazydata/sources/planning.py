@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from hf_lazydata.hashing import key_of
-from hf_lazydata.remote.files import Remote, concurrently
+from hf_lazydata.remote.files import Remote
 from hf_lazydata.sources.dividing import FindCut, boundaries, divider_for
 from hf_lazydata.sources.formats import Format
 from hf_lazydata.sources.identity import WHOLE, Extent, HashMemo, Stamp, identify, unreadable
 from hf_lazydata.sources.options import ReadOptions
 from hf_lazydata.sources.pieces import FilePiece, Span
-from hf_lazydata.threads import cores
+from hf_lazydata.threads import concurrently, cores
 
 # Files from this size on get jobs of their own, unless there are too many of them: each job makes a shard, and a
 # process can map only about 65,000 files.

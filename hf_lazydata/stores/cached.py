@@ -31,6 +31,10 @@ def _empty_stream() -> bytes:
     return bytes(sink.getvalue())
 
 
+def store_key(kind: str, jobs: list[str], variant: object) -> str:
+    return key_of(kind, jobs, variant)
+
+
 class CachedStore:
     """It pickles as its path, and cannot be pruned while it is open."""
 
@@ -80,7 +84,7 @@ class CachedStore:
         """
         assert isinstance(runner.cache, Cache)
         keys = [job.key for job in jobs]
-        path = runner.cache.store(key_of(kind, keys, variant))
+        path = runner.cache.store(store_key(kind, keys, variant))
         earlier = read_record(path / MANIFEST, Manifest)
         lease = runner.cache.lease(path.name, keys)
         receipts, ran = runner.run(task, jobs, progress)

@@ -14,7 +14,7 @@ from hf_lazydata.shards.cache import Cache
 from hf_lazydata.shards.jobs import Job, Progress, Runner
 from hf_lazydata.shards.records import MANIFEST, TOKENIZED, Manifest, Receipt, Shard, read_record
 from hf_lazydata.shards.shard_cache import ShardCache
-from hf_lazydata.stores.cached import CachedStore
+from hf_lazydata.stores.cached import CachedStore, store_key
 
 DOWNLOADS_AT_ONCE = 4
 
@@ -40,8 +40,8 @@ def copied_store(
 class RemoteStore:
     """The counterpart of `CachedStore`. It pickles as its URL, with the storage options that workers need."""
 
-    def __init__(self, path: Remote, manifest: Manifest, local: Cache, limit: int, jobs_run: int = 0) -> None:
-        self.path, self.manifest, self.local, self.jobs_run = path, manifest, local, jobs_run
+    def __init__(self, path: Remote, manifest: Manifest, local: Cache, limit: int) -> None:
+        self.path, self.manifest, self.local, self.jobs_run = path, manifest, local, 0
         self._bucket, self._copies = Bucket(path.parent.parent), ShardCache(local.copies, limit)
         self.sources = manifest.facts["attached"][0]
 
@@ -55,12 +55,22 @@ class RemoteStore:
             )
         return cls(path, manifest, local, limit)
 
-    @staticmethod
-    def publish(path: Remote, manifest: Manifest, attached: Mapping[str, bytes]) -> None:
+    @classmethod
+    def publish(
+        cls,
+        bucket: Bucket,
+        manifest: Manifest,
+        attached: Mapping[str, bytes],
+        variant: object,
+        local: Cache,
+        limit: int,
+    ) -> "RemoteStore":
+        path = bucket.store(store_key(manifest.kind, [receipt.key for receipt in manifest.jobs], variant))
         if read_record(path / MANIFEST, Manifest) != manifest:  # a reader's credentials are enough for the same again
             for name, data in attached.items():
                 (path / name).write_bytes(data)
             (path / MANIFEST).write_bytes(msgspec.json.encode(manifest))
+        return cls(path, manifest, local, limit)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return RemoteStore.open, (self.path, self.local, self._copies.limit), {"sources": self.sources}

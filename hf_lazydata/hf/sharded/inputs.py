@@ -11,15 +11,16 @@ from datasets.utils.track import TrackedIterableFromGenerator
 
 from hf_lazydata.errors import ChangedInputError, LazyDataError, shown
 from hf_lazydata.hashing import digest_of, key_of, value_key
-from hf_lazydata.remote.files import concurrently, is_url, unsigned
 from hf_lazydata.remote.service import StorageOptions
+from hf_lazydata.remote.urls import BUCKETS, is_url, unsigned
 from hf_lazydata.sources.files import matches
 from hf_lazydata.sources.identity import WHOLE, Extent, HashMemo, Stamp, identify
+from hf_lazydata.threads import concurrently
 
 # As arguments these are far more often separators than folders.
 NOT_FOLDERS = ("", ".", "..", "/", "//")
 # Web addresses are not among these: a list of a million links is data, and some of them will be dead.
-BUCKETS = ("s3://", "gs://", "gcs://", "az://", "abfs://", "hf://")
+WATCHED = (*BUCKETS, "hf://")
 
 
 def _parts(value: object) -> list[object] | None:
@@ -52,7 +53,7 @@ def named_paths(value: object, data_dir: object = None) -> Iterator[str]:
     """The local files and folders, and the files in buckets, among the values, at any depth."""
     if isinstance(value, str | PurePath):
         name = os.fspath(value).rpartition("::")[2]  # the outer file of "zip://inner::outer.zip"
-        if name.startswith(BUCKETS):
+        if name.startswith(WATCHED):
             yield name
         elif len(name) < 4096 and (name not in NOT_FOLDERS or value == data_dir) and os.path.exists(name):
             yield os.path.abspath(name)
