@@ -1,3 +1,7 @@
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 from datasets import load_dataset
 
@@ -54,3 +58,19 @@ def test_a_mistake_gets_its_exit_code_and_no_traceback(tmp_path, monkeypatch, ca
     write(tmp_path / "a.txt", "one two three")
     found, output = command(capsys, *arguments.split())
     assert found == code and "Error: " in output
+
+
+def test_the_installed_command_leaves_torch_alone(tmp_path):
+    arguments = [
+        "build",
+        write(tmp_path / "a.txt", "one two"),
+        "--tokenizer",
+        GPT2,
+        "--block-size",
+        "2",
+        "--output",
+        tmp_path / "out",
+    ]
+    script = Path(sys.executable).with_name("hf-lazydata")
+    done = subprocess.run([sys.executable, "-X", "importtime", script, *arguments], capture_output=True, text=True)
+    assert done.returncode == 0 and "torch._C" not in done.stderr and "PyTorch" not in done.stderr

@@ -42,7 +42,7 @@ class TokenizeChats(Tokenize):
         self._original = tokenizer
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return TokenizeChats, (self._original,), {"threads": self.threads}
+        return TokenizeChats, (self._original,), {"threads": self.threads, "tokenizer": self.tokenizer}
 
     @property
     def specials(self) -> Specials:

@@ -1,8 +1,10 @@
 """The `hf-lazydata` command."""
 
 import io
+import os
 import sys
 
+import datasets
 import typer
 
 from hf_lazydata.cli.build import build
@@ -32,6 +34,20 @@ app.command()(verify)
 app.add_typer(cache_app, name="cache")
 cache_app.command("list")(list_stores)
 cache_app.command()(prune)
+
+
+def _hide_torch() -> None:
+    """No command needs PyTorch, and importing it, as transformers does where it is installed, takes seconds."""
+    if "torch" not in sys.modules:
+        sys.modules["torch"] = None  # type: ignore[assignment]
+        datasets.config.TORCH_AVAILABLE = False
+        os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")  # or it reports that it is missing
+
+
+def script() -> None:
+    """The entry point, which has its process to itself."""
+    _hide_torch()
+    main()
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from hf_lazydata.engines.cutting import Cutter, LongDocument
 from hf_lazydata.engines.seams import Seams
-from hf_lazydata.engines.tokenizer import Snapshot
+from hf_lazydata.engines.tokenizer import Snapshot, restore_scores
 from hf_lazydata.errors import TokenizerError, shown
 from hf_lazydata.ragged import Ragged, offsets_of, runs
 
@@ -31,6 +31,7 @@ class Reference:
         from tokenizers import Tokenizer
 
         backend = Tokenizer.from_str(self._tokenizer.config)
+        restore_scores(backend, str(self._tokenizer.config))
         backend.encode_special_tokens = self._tokenizer.splits_special_tokens
         backend.post_processor = None  # it adds no token here, but would trim offsets
         return backend

@@ -49,7 +49,8 @@ class Seams:
         left, both = self._words(before), self._words(before + after)
         if both[: len(left)] == left:
             return True  # the model never sees the two sides together
-        if self._config.model.type not in ("BPE", "Unigram") or len(both) < len(left):
+        # Not within a Unigram's word: it breaks ties by the rounding of sums that run from the word's start.
+        if self._config.model.type != "BPE" or len(both) < len(left):
             return False
         word, start = both[len(left) - 1], left[-1]
         return bool(start) and word.startswith(start) and word[len(start) - 1 : len(start) + 1] not in self._entries

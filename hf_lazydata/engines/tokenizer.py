@@ -9,6 +9,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
+
 from hf_lazydata.chunks import Frame, Specials
 from hf_lazydata.errors import NotFoundError, OptionError, TokenizerError, shown, without_credentials
 from hf_lazydata.hashing import Hash, key_of, value_key
@@ -28,6 +30,21 @@ class TokenizerOptions:
     tokenizer: Any = None
 
 
+def restore_scores(backend: Any, config: str) -> None:
+    """tokenizers reads a Unigram's scores from JSON, and so from a pickle, a last bit off. That decides ties."""
+    from tokenizers.models import Unigram
+
+    if isinstance(backend.model, Unigram):
+        model = msgspec.json.decode(config)["model"]
+        backend.model = Unigram(list(map(tuple, model["vocab"])), model["unk_id"], model["byte_fallback"])
+
+
+def _unpickled(fields: dict[str, Any], config: str | None) -> "Snapshot":
+    if config:
+        restore_scores(fields["python"].backend_tokenizer, config)
+    return Snapshot(**fields)
+
+
 @dataclass(frozen=True)
 class Snapshot:
     """Exactly one of `config` and `python` is set."""
@@ -39,6 +56,10 @@ class Snapshot:
     splits_special_tokens: bool
     python: Any  # the tokenizer itself, when its Python code takes part in encoding
     argument: str = "text"  # or "text_target": how it is called
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        backend = getattr(self.python, "backend_tokenizer", None)
+        return _unpickled, (vars(self), backend and backend.to_str())
 
 
 def load_tokenizer(tokenizer: Any, token: str | bool | None = None, trust_remote_code: bool = False) -> Any:

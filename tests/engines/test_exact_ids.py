@@ -1,14 +1,18 @@
 import copy
+import pickle
 import random
 import sys
+from dataclasses import replace
 
+import pyarrow as pa
 import pytest
 from tokenizers import AddedToken
 
+from hf_lazydata.engines.engine import Engine
 from hf_lazydata.engines.tokenizer import snapshot
 from tests.support.engines import check, sweep
 from tests.support.texts import documents
-from tests.support.tokenizers import BERT, ENGINES, GPT2, PYTHIA, ROBERTA, SMOLLM, edited, load, split_pattern
+from tests.support.tokenizers import BERT, ENGINES, GPT2, PYTHIA, ROBERTA, SMOLLM, T5, edited, load, split_pattern
 
 TRICKY = ["\u088f's", "\U00011de0", "a\u07fd\u0334", "\U00011935\U00011930", "\x04\x13", "\U00040000", "\r\n", "\0"]
 TRICKY += ["<s>", "</s>", " <mask>", "<|endoftext|>", "<|endoftext|>\u0338", "[SEP]", "<|im_end|>", " " * 30, "▁"]
@@ -150,3 +154,14 @@ def test_the_users_truncation_and_padding_are_ignored_and_kept(tiny):
     assert snapshot(tokenizer).key == key
     assert tokenizer.backend_tokenizer.truncation["max_length"] == 2
     check(tokenizer, ["the keeper counted gulls"])
+
+
+@pytest.mark.parametrize("name", [T5, "FacebookAI/xlm-roberta-base"])
+@pytest.mark.parametrize("in_python", [False, True])
+def test_a_unigram_breaks_ties_as_it_does_itself(name, in_python):
+    tokenizer = load(name)
+    texts = [start + mark * count for start in ("", "//") for mark in "-=*.0_a" for count in range(1, 60)]
+    taken = snapshot(tokenizer)
+    taken = pickle.loads(pickle.dumps(replace(taken, config=None, python=tokenizer) if in_python else taken))
+    ids, _ = Engine(taken).encode(pa.array(texts, pa.large_string()))
+    assert [ids[row].tolist() for row in range(len(ids))] == tokenizer(texts, add_special_tokens=False)["input_ids"]
