@@ -16,9 +16,9 @@ import pyarrow as pa
 Instance = TypeVar("Instance")
 Result = TypeVar("Result")
 
-BUDGET_PER_THREAD = 270_000_000
+BUDGET_PER_THREAD = 250_000_000
 # What new instances may take in any case, so that memory which others hold cannot have them renewed all the time.
-LEAST_ROOM = 200_000_000
+LEAST_ROOM = 150_000_000
 
 
 def _return_free_memory() -> None:
