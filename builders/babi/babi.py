@@ -63,6 +63,8 @@ def _read(source: str, options: BabiOptions) -> dict[str, list[Story]]:
 
 
 def _arranged(splits: dict[str, list[Story]], options: BabiOptions) -> dict[str, list[Story]]:
+    if not splits["train"] or not splits["test"]:
+        raise lazy.InputError("The training or the test files of these tasks hold no story. Fetch bAbI again.")
     limit = options.max_len or float("inf")
     splits = {name: [story for story in each if len(story.x) <= limit] for name, each in splits.items()}
     if not splits["train"] or not splits["test"]:

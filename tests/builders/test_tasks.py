@@ -117,3 +117,11 @@ def test_a_bad_line_is_located(tmp_path):
     write(next(folder.rglob("qa8*test*")), "1 Fine.\nno number\n")
     with pytest.raises(lazy.LazyDataError, match=r"qa8_lists-sets_test.txt', line 2"):
         babi(data_dir=folder)
+
+
+def test_empty_babi_files(tmp_path):
+    (tmp_path / "en").mkdir()
+    for split in ("train", "test"):
+        (tmp_path / f"en/qa1_single-supporting-fact_{split}.txt").touch()
+    with pytest.raises(lazy.InputError, match="hold no story"):
+        load_dataset("babi", data_dir=str(tmp_path), task_selection=[1])
