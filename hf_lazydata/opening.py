@@ -122,7 +122,7 @@ def open_store(
     if is_url(path):
         origin = _remote_origin(os.fspath(path), field, pick(BuildOptions, options))
     else:
-        origin = _origin(Path(path).expanduser().absolute(), field, dtype)
+        origin = _origin(local_folder(path), field, dtype)
     if tokenizer is not None:
         map_fn = _Tokenized(snapshot(tokenizer), map_fn)
     store = Store(InMemory(origin) if in_memory else origin, None, map_fn)

@@ -179,7 +179,6 @@ def build_store(
     def describe(receipts: list[Receipt]) -> dict[str, Any]:
         facts = {"report": _report(task.tokenizer, pieces, receipts), "specials": task.specials}
         facts |= {"max_shard_size": options.shard_bytes, "dtype": receipts[0].facts["dtype"], "reading": reading}
-        facts |= {"attached": list(attach(receipts))}
         return dict(msgspec.json.decode(msgspec.json.encode({**facts, "input": str(pieces[0])})))
 
     def attach(receipts: list[Receipt]) -> dict[str, bytes]:
@@ -206,10 +205,9 @@ def build_store(
         store: CachedStore | RemoteStore
         if bucket:
             receipts, ran = runner.run(task, jobs, progress)
-            manifest = Manifest(kind=task.kind, facts=describe(receipts), jobs=receipts)
-            store = RemoteStore.publish(
-                bucket, manifest, attach(receipts), task.specials, cache, options.shard_cache_bytes
-            )
+            attached = attach(receipts)
+            manifest = Manifest.of(task.kind, describe(receipts), receipts, attached)
+            store = RemoteStore.publish(bucket, manifest, attached, task.specials, cache, options.shard_cache_bytes)
             store.jobs_run = ran
         else:
             store = CachedStore.build(task.kind, runner, task, jobs, progress, describe, task.specials, attach)

@@ -8,6 +8,7 @@ from typer import Argument, Option
 import hf_lazydata as lazy
 from hf_lazydata.cli.options import Format, Overwrite, ShardSize, Storage, storage_from
 from hf_lazydata.errors import OptionError, shown
+from hf_lazydata.exporting import flat
 from hf_lazydata.exporting.api import check_export
 from hf_lazydata.hf.registry import shipped_builder
 from hf_lazydata.remote.urls import is_url
@@ -68,7 +69,7 @@ def build(
     }
     storage = storage_from(storage_options)
     if output:
-        if validation_fraction and format in ("megatron", "glm"):
+        if validation_fraction and format in flat.WRITERS:
             raise OptionError(f"A {format} export holds one split. Leave --validation-fraction out.")
         check_export(output, overwrite, format, storage)
     builder = shipped_builder("lm_chat" if chats else "lm_lines" if lines else "lm_blocks")(

@@ -31,20 +31,20 @@ def _return_free_memory() -> None:
 class Instances(Generic[Instance]):
     def __init__(self, make: Callable[[], Instance], threads: int) -> None:
         self._make = make
+        self._begin()
         self._budget = self._limit = self._memory() + BUDGET_PER_THREAD * max(threads, 2)
         self._idle = [make()]
-        self._begin()
 
     def _begin(self) -> None:
-        self._pid, self._busy, self._renewing = os.getpid(), 0, False
+        self._process, self._busy, self._renewing = psutil.Process(), 0, False
         self._changed = threading.Condition()
 
     def _memory(self) -> int:
-        memory = psutil.Process().memory_info()
+        memory = self._process.memory_info()
         return int(memory.rss - getattr(memory, "shared", 0))
 
     def run(self, use: Callable[[Instance], Result]) -> Result:
-        if self._pid != os.getpid():  # the threads that were at work did not survive the fork
+        if self._process.pid != os.getpid():  # the threads that were at work did not survive the fork
             self._begin()
         with self._changed:
             self._changed.wait_for(lambda: not self._renewing)

@@ -11,7 +11,7 @@ from hf_lazydata.errors import OptionError
 from hf_lazydata.hf.views import View
 from hf_lazydata.inspecting.decoding import Decoder, decoder_of
 from hf_lazydata.inspecting.rows import Passage, passages, traced, untraced
-from hf_lazydata.inspecting.summary import Summary, shard_sizes, summary_of
+from hf_lazydata.inspecting.summary import Summary, summary_of
 from hf_lazydata.inspecting.tracing import Tracer
 from hf_lazydata.loading.rows import DatasetRows
 from hf_lazydata.packing.layout import IGNORED, Locate, Stretch
@@ -70,7 +70,7 @@ class Documents:
         return Tracer(self._stored(), self.store.contents.records) if self._stored() else None
 
     def summary(self) -> Summary:
-        store, sizes = self.store, shard_sizes(self._shards.manifest) if self._shards else []
+        store, sizes = self.store, self._shards.manifest.shard_bytes if self._shards else []
         if isinstance(store, TokenStore) and self._tracer:
             bins = length_histogram(store.cached.manifest.jobs, store.specials)
             return summary_of(store.report, bins, sizes, self._tracer.sources(), store.specials)

@@ -8,7 +8,6 @@ import numpy as np
 
 from hf_lazydata.chunks import Specials
 from hf_lazydata.ragged import Array
-from hf_lazydata.shards.records import Manifest
 from hf_lazydata.stores.histogram import EDGES
 from hf_lazydata.stores.report import Report
 from hf_lazydata.stores.store import AS_THEY_ARE
@@ -85,10 +84,6 @@ def costs_of(bins: list[Bin], stored: int, specials: Specials) -> list[Cost]:
         costs.append(Cost(size, cut / documents, lost / tokens, padding, blocks))
         size *= 2
     return costs[-BLOCK_SIZES:]
-
-
-def shard_sizes(manifest: Manifest) -> list[int]:
-    return [shard.bytes for receipt in manifest.jobs for shard in receipt.shards]
 
 
 def summary_of(

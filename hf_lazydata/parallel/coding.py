@@ -93,7 +93,7 @@ class TokenizerCoder:
     def __init__(self, tokenizer: Any, snapshots: dict[str, Snapshot], threads: int) -> None:
         self._snapshots, self._vocab = snapshots, in_order(tokenizer.get_vocab())
         self._engines = {side: Engine(snapshots[side], threads) for side in SIDES}
-        self.markers = markers_of(tokenizer)
+        self.markers = markers_of(tokenizer, snapshots["source"].specials.unk)
 
     def added(self, side: str) -> int:
         return self._snapshots[side].specials.own.size
@@ -108,7 +108,6 @@ class TokenizerCoder:
         return self._snapshots[column].specials.wrapped(rows)
 
 
-def markers_of(tokenizer: Any) -> Markers:
+def markers_of(tokenizer: Any, unk: int | None) -> Markers:
     pad, start, end = tokenizer.pad_token_id or 0, tokenizer.bos_token_id, tokenizer.eos_token_id
-    unk = None if tokenizer.unk_token_id == end else tokenizer.unk_token_id
     return Markers(pad, unk, pad if start is None else start, pad if end is None else end)

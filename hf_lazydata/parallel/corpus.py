@@ -125,7 +125,7 @@ class ParallelCorpus:
         self.buckets, self.files = self.statistics.buckets, facts["paths"]
         # Read now, since the folder may be prepared anew while this is open.
         self.attached = {name: (folder / name).read_bytes() for name in facts["attached"]}
-        self.shard_bytes = [shard.bytes for shard in self._shards.manifest.jobs[0].shards]
+        self.shard_bytes = self._shards.manifest.shard_bytes
 
     def _vocabs_of(self, side: str) -> list[Vocab]:
         return [msgspec.json.decode(data) for column, data in self._vocabs.items() if column.startswith(side)]

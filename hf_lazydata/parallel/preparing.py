@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from hf_lazydata.engines.tokenizer import Snapshot, snapshot
 from hf_lazydata.errors import ChangedInputError, OptionError, shown
-from hf_lazydata.hashing import Hash, key_of
+from hf_lazydata.hashing import Hash, digest_of, key_of
 from hf_lazydata.hf.views import as_batch
 from hf_lazydata.packing.buckets import define_buckets
 from hf_lazydata.parallel.coding import Coder, TokenizerCoder, WordCoder
@@ -152,11 +152,12 @@ class Preparation:
         )
         files = {vocabulary_file(column): to_json(vocab) for column, vocab in vocabs.items()}
         config = None if self.tokenizer is None else self._snapshots["source"].config
-        attached = {PLACES: (writer.folder / PLACES).read_bytes(), **({TOKENIZER: config.encode()} if config else {})}
+        attached = {TOKENIZER: config.encode()} if config else {}
         for name, data in (files | attached).items():
             (writer.folder / name).write_bytes(data)
+        checksums = {name: digest_of(str(writer.folder / name)) for name in (PLACES, *attached)}
         facts = {"input": shown(self.files["source"]), "columns": list(self.files), "options": options}
-        facts |= {"paths": self.paths, "attached": {name: Hash(data).hexdigest() for name, data in attached.items()}}
+        facts |= {"paths": self.paths, "attached": checksums}
         facts |= {"shared_vocab": self.vocabularies.shared_vocab or self.tokenizer is not None}
         facts |= {"tokenizer": self.coding_key, "markers": coder.markers, "statistics": statistics}
         return dict(

@@ -1,5 +1,6 @@
 """Receipts and manifests: the JSON that says what the shards hold. docs/format.md describes them."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -45,6 +46,15 @@ class Manifest(Versioned, kw_only=True):
     kind: str
     facts: dict[str, Any]
     jobs: list[Receipt]
+
+    @classmethod
+    def of(cls, kind: str, facts: dict[str, Any], jobs: list[Receipt], attached: Collection[str]) -> "Manifest":
+        """`attached` names the files that lie beside it."""
+        return cls(kind=kind, facts=facts | {"attached": list(attached)} if attached else facts, jobs=jobs)
+
+    @property
+    def shard_bytes(self) -> list[int]:
+        return [shard.bytes for receipt in self.jobs for shard in receipt.shards]
 
     @property
     def fingerprint(self) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from hf_lazydata.atomic import writing_to
+from hf_lazydata.atomic import flush_file, writing_to
 from hf_lazydata.errors import OptionError
 from hf_lazydata.shards import locks
 from hf_lazydata.shards.records import Shard
@@ -63,8 +63,7 @@ class ShardCache:
                 time.sleep(0.05)
             with partial.open("r+b") as file:
                 file.writelines(blocks)
-                file.flush()
-                os.fsync(file.fileno())
+            flush_file(partial)
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)

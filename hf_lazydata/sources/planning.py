@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,13 @@ MAX_OWN_JOBS = 4096
 FILES_PER_JOB = 4096
 
 
+class _File(NamedTuple):
+    path: str
+    format: Format
+    stamp: Stamp
+    rule: str
+
+
 @dataclass(frozen=True)
 class Planner:
     options: ReadOptions
@@ -32,17 +39,21 @@ class Planner:
     find_cut: FindCut
     cut_rule: str  # stands for `find_cut` in the memo
 
-    def _rule(self, path: str, stamp: Stamp) -> str:
-        format = Format.of(path)
+    def _rule(self, path: str, format: Format, stamp: Stamp) -> str:
         if stamp.size <= self.piece_size or divider_for(format, self.options, self.find_cut) is None:
             return WHOLE
         if isinstance(path, Remote) and not path.has_ranges:
             return WHOLE
         return key_of(self.piece_size, format, self.options.boundary or self.cut_rule)
 
-    def _extents(self, path: str, stamp: Stamp, rule: str, pool: ThreadPoolExecutor) -> list[Extent]:
+    def _file(self, path: str, stamp: Stamp) -> _File:
+        format = Format.of(path)
+        return _File(path, format, stamp, self._rule(path, format, stamp))
+
+    def _extents(self, file: _File, pool: ThreadPoolExecutor) -> list[Extent]:
+        path, format, stamp, rule = file
         stamp.settle()
-        if rule == WHOLE or not (divider := divider_for(format := Format.of(path), self.options, self.find_cut)):
+        if rule == WHOLE or not (divider := divider_for(format, self.options, self.find_cut)):
             return [Extent(0, stamp.size, identify(path, stamp))]
         try:
             inner = list(boundaries(path, format, stamp.size, self.piece_size, divider))
@@ -56,18 +67,18 @@ class Planner:
         ]
 
     def _spans(self, paths: Sequence[str], advance: Callable[[int], None]) -> Iterator[Span]:
-        files = [(path, stamp, self._rule(path, stamp)) for path, stamp in zip(paths, Stamp.of_all(paths), strict=True)]
-        known = [self.memo.recall(*file) for file in files]
+        files = list(map(self._file, paths, Stamp.of_all(paths)))
+        known = [self.memo.recall(file.path, file.stamp, file.rule) for file in files]
         each: Any = concurrently if any(isinstance(path, Remote) for path in paths) else map
         with ThreadPoolExecutor(cores()) as pool:
             try:
                 new = (file for file, extents in zip(files, known, strict=True) if extents is None)
-                found = each(lambda file: self._extents(file[0], file[1], file[2], pool), new)
-                for (path, stamp, rule), extents in zip(files, known, strict=True):
+                found = each(lambda file: self._extents(file, pool), new)
+                for (path, format, stamp, rule), extents in zip(files, known, strict=True):
                     if extents is None:
                         self.memo.remember(path, stamp, rule, extents := next(found))
                     advance(1)
-                    yield from (Span(path, Format.of(path), stamp, extent) for extent in extents)
+                    yield from (Span(path, format, stamp, extent) for extent in extents)
             finally:
                 pool.shutdown(cancel_futures=True)
 

@@ -88,10 +88,10 @@ class CachedStore:
         earlier = read_record(path / MANIFEST, Manifest)
         lease = runner.cache.lease(path.name, keys)
         receipts, ran = runner.run(task, jobs, progress)
-        manifest = Manifest(kind=kind, facts=describe(receipts), jobs=receipts)
+        attached = attach(receipts)
+        manifest = Manifest.of(kind, describe(receipts), receipts, attached)
         # Facts such as file names may be new while the rows are not, and that must not stop a read-only cache.
         optional = [StorageError] if earlier and earlier.jobs == receipts else []
-        attached = attach(receipts)
         with suppress(*optional), writing_to(runner.cache.root):
             for name, data in {ANCHOR: _empty_stream(), **attached}.items():
                 put(path / name, data)

@@ -89,7 +89,7 @@ class RemoteStore:
 
     @cached_property
     def is_near(self) -> bool:
-        return sum(shard.bytes for _, shard in self._shards) <= self._copies.limit
+        return sum(self.manifest.shard_bytes) <= self._copies.limit
 
     def holds(self, index: int) -> bool:
         return self._copies.holds(self._shards[index][1])
