@@ -102,6 +102,7 @@ class ParallelCorpus:
             self.statistics = msgspec.convert(facts["statistics"], Statistics)
             self._options, self._markers = msgspec.convert(facts["options"], PairOptions), Markers(**facts["markers"])
             self.shared_vocab, columns, files = facts["shared_vocab"], facts["columns"], facts["files"]
+            self.files, attached = facts["paths"], facts["attached"]
         except (KeyError, TypeError, ValueError):
             raise StorageError(f"The manifest of {shown(path)} is not that of a parallel corpus. {REMEDY}.") from None
         if shared_vocab is not None and shared_vocab != self.shared_vocab:
@@ -122,9 +123,9 @@ class ParallelCorpus:
             if Hash(data).hexdigest() != files[file.name]:
                 raise StorageError(f"{shown(file)} is not the vocabulary that the ids were made with. {REMEDY}.")
             self._vocabs[column] = data
-        self.buckets, self.files = self.statistics.buckets, facts["paths"]
+        self.buckets = self.statistics.buckets
         # Read now, since the folder may be prepared anew while this is open.
-        self.attached = {name: (folder / name).read_bytes() for name in facts["attached"]}
+        self.attached = {name: (folder / name).read_bytes() for name in attached}
         self.shard_bytes = self._shards.manifest.shard_bytes
 
     def _vocabs_of(self, side: str) -> list[Vocab]:

@@ -211,3 +211,12 @@ def test_seq2seq_trainer_takes_the_rows(tmp_path):
     trainer.train()
     losses = np.array([entry["loss"] for entry in trainer.state.log_history if "loss" in entry])
     assert losses[-1] < losses[0] - 0.5
+
+
+def test_a_corpus_whose_manifest_lacks_its_paths_is_prepared_again(tmp_path):
+    files = pair(tmp_path, "a b\n", "c\n")
+    manifest = lazy.prepare_parallel(tmp_path / "out", **files).path / "manifest.json"
+    manifest.write_text(manifest.read_text().replace('"paths"', '"other"'))
+    with pytest.raises(OSError, match="not that of a parallel corpus"):
+        lazy.ParallelCorpus(tmp_path / "out")
+    assert lazy.prepare_parallel(tmp_path / "out", **files).files == list(files.values())
