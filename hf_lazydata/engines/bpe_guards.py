@@ -5,6 +5,7 @@ texts can go wrong, those are recognised by a code point in them or by an id in 
 them.
 """
 
+import re
 from dataclasses import dataclass
 
 import msgspec
@@ -74,7 +75,7 @@ def _byte_level(config: Config) -> tuple[Model, list[int], str]:
 
     # An entry outside the byte alphabet is never produced, but gigatoken would confuse it with one that is.
     alphabet, vocab = set(ByteLevel.alphabet()), config.model.ids
-    if not alphabet.issuperset("".join(vocab)):
+    if not re.fullmatch(f"[{re.escape(''.join(alphabet))}]*", "".join(vocab)):
         vocab = {entry: id for entry, id in vocab.items() if alphabet.issuperset(entry)}
     # gigatoken wants every byte. A missing one gets a spare id, which gives away the texts that hold it.
     spares = {byte: id for id, byte in enumerate(sorted(alphabet - vocab.keys()), config.largest_id + 1)}

@@ -31,6 +31,9 @@ NEW_IN_NFC = """
     113C2 113C5 113C7-113C9 11930 1611E-16129 16D67-16D68
 """
 
+STRETCH = 1 << 11
+STRETCHES_AT_ONCE = 128  # few enough for the comparisons to run in the processor's cache
+
 
 class CodePoints:
     """A set of code points from U+0080 on, to be found in UTF-8 without decoding all of it."""
@@ -45,18 +48,24 @@ class CodePoints:
         self._starts[[data[0] for data in encoded], [data[1] for data in encoded]] = True
         self._leads = np.flatnonzero(self._starts.any(axis=1)).astype(np.uint8)
 
+    def _find_leads(self, data: Array) -> Array:
+        is_lead = np.zeros(data.shape, bool)
+        for lead in self._leads:
+            is_lead |= data == lead
+        return np.flatnonzero(is_lead)
+
     def rows_with_any(self, texts: Ragged) -> Array:
         data = texts.values
-        found = [np.empty(0, np.int64)]
-        step = 1 << 17  # small enough for the comparisons to run in the processor's cache
-        for start in range(0, len(data), step):
-            block = data[start : start + step]
-            if len(leads := self._leads[self._leads <= block.max()]):
-                is_lead = block == leads[0]
-                for lead in leads[1:]:
-                    is_lead |= block == lead
-                found.append(np.flatnonzero(is_lead) + start)
-        at = np.concatenate(found)
+        # Most text has few stretches with a byte high enough to start a member, and only those are searched.
+        whole = len(data) - len(data) % STRETCH
+        stretches = data[:whole].reshape(-1, STRETCH)
+        high = np.flatnonzero(stretches.max(axis=1) >= self._leads.min(initial=0xFF))
+        found = []
+        for start in range(0, len(high), STRETCHES_AT_ONCE):
+            some = high[start : start + STRETCHES_AT_ONCE]
+            index, inside = np.divmod(self._find_leads(stretches[some]), STRETCH)
+            found.append(some[index] * STRETCH + inside)
+        at = np.concatenate([*found, whole + self._find_leads(data[whole:])])
         at = at[self._starts[data[at], data[at + 1]]]
         first = data[at].astype(np.int32)
         length = 2 + (first >= 0xE0) + (first >= 0xF0)

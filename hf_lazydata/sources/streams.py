@@ -3,6 +3,7 @@
 import bz2
 import codecs
 import lzma
+import os
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -11,6 +12,7 @@ from isal import igzip_lib
 
 from hf_lazydata.errors import InputError, shown
 from hf_lazydata.hashing import read_range
+from hf_lazydata.remote.files import Remote
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -36,8 +38,23 @@ DECOMPRESSORS: dict[str, Callable[[], Any]] = {
 }
 
 
+def _to_line_ends(path: str, start: int, stop: int) -> Iterator[bytes]:
+    """A block ends with a line where one ends near it, which spares the readers joining that line's halves."""
+    near = BLOCK_BYTES // 8
+    with open(path, "rb", buffering=0) as file:
+        while start < stop:
+            size = min(BLOCK_BYTES, stop - start)
+            if start + size < stop and (end := os.pread(file.fileno(), near, start + size - near).rfind(b"\n") + 1):
+                size -= near - end
+            if not (block := os.pread(file.fileno(), size, start)):
+                return
+            start += len(block)
+            yield block
+
+
 def plain_blocks(path: str, start: int, stop: int, advance: Callable[[int], None]) -> Iterator[bytes]:
-    for block in read_range(path, start, stop, BLOCK_BYTES):
+    is_large = stop - start > BLOCK_BYTES and not isinstance(path, Remote)
+    for block in _to_line_ends(path, start, stop) if is_large else read_range(path, start, stop, BLOCK_BYTES):
         advance(len(block))
         yield block
 
