@@ -63,8 +63,8 @@ class CodePoints:
         found = []
         for start in range(0, len(high), STRETCHES_AT_ONCE):
             some = high[start : start + STRETCHES_AT_ONCE]
-            index, inside = np.divmod(self._find_leads(stretches[some]), STRETCH)
-            found.append(some[index] * STRETCH + inside)
+            stretch, inside = np.divmod(self._find_leads(stretches[some]), STRETCH)
+            found.append(some[stretch] * STRETCH + inside)
         at = np.concatenate([*found, whole + self._find_leads(data[whole:])])
         at = at[self._starts[data[at], data[at + 1]]]
         first = data[at].astype(np.int32)

@@ -5,7 +5,6 @@ replaced in a second, cheap pass, and the text is split only once.
 """
 
 import threading
-from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -17,7 +16,7 @@ from hf_lazydata.engines.engine import Engine
 from hf_lazydata.engines.tokenizer import Snapshot
 from hf_lazydata.parallel.options import SIDES
 from hf_lazydata.parallel.vocabulary import BOS, EOS, PAD, UNK, Counts, Vocab, VocabularyPlan, in_order
-from hf_lazydata.ragged import Array, Ragged, offsets_of
+from hf_lazydata.ragged import Array, Ragged
 
 
 @dataclass(frozen=True)
@@ -36,6 +35,9 @@ class Coder(Protocol):
     def added(self, side: str) -> int:
         """The special tokens that each sentence of a side gets."""
 
+    def batch_bytes(self) -> int:
+        """The least text, over all columns, that is now worth a round of `provisional`."""
+
     def provisional(self, column: str, lines: pa.Array) -> Ragged:
         """Called from several threads. A blank line has no ids."""
 
@@ -46,42 +48,36 @@ class Coder(Protocol):
 
 
 class WordCoder:
+    """A word's provisional id is its place among those seen. No word becomes a Python object on the way."""
+
     markers = Markers()
 
     def __init__(self, plan: VocabularyPlan) -> None:
         self._plan = plan
-        self._ids: defaultdict[str, dict[str, int]] = defaultdict(dict)
-        self._counts: defaultdict[str, Array] = defaultdict(lambda: np.zeros(0, np.int64))
+        self._seen = dict.fromkeys(plan.columns, Counts(pa.array([""], pa.large_string()), np.zeros(1, np.int64)))
+        self._locks = {column: threading.Lock() for column in plan.columns}
         self._tables: dict[str, Array] = {}
-        self._lock = threading.Lock()
 
     def added(self, side: str) -> int:
         return 1
 
+    def batch_bytes(self) -> int:
+        # Arrow keeps no hash table between calls, so each batch pays for hashing the known words again.
+        return sum(int(seen.words.nbytes) for seen in self._seen.values()) // 2
+
     def provisional(self, column: str, lines: pa.Array) -> Ragged:
         split = pc.utf8_split_whitespace(lines)
-        encoded = split.values.dictionary_encode()
-        words, local = encoded.dictionary.to_pylist(), Ragged(encoded.indices.to_numpy(), split.offsets.to_numpy())
-        counts = np.bincount(local.values, minlength=len(words))
-        if "" in words:  # from white space at either end of a line
-            real = local.values != words.index("")
-            local = Ragged(local.values[real], offsets_of(real)[local.offsets])
-        with self._lock:
-            ids = self._ids[column]
-            table = np.array([ids.setdefault(word, len(ids)) for word in words], np.int32)
-            if len(ids) > len(self._counts[column]):
-                self._counts[column] = np.pad(self._counts[column], (0, len(ids)))
-            self._counts[column][table] += counts
-        return Ragged(table[local.values], local.offsets)
+        with self._locks[column]:
+            self._seen[column], ids = self._seen[column].with_words(split.values)
+        offsets = split.offsets.to_numpy()
+        empty = np.flatnonzero(ids == 0)  # from white space at either end of a line
+        return Ragged(np.delete(ids, empty), offsets - empty.searchsorted(offsets))
 
     def finish(self) -> dict[str, Vocab]:
-        words = {name: pa.array(list(self._ids.pop(name)), pa.large_string()) for name in list(self._ids)}
-        counts = {name: Counts(each, self._counts[name][: len(each)]) for name, each in words.items()}
-        vocabs = self._plan.vocabularies(counts)
-        for column, vocab in vocabs.items():
-            ids = pc.index_in(words[column], pa.array(list(vocab), pa.large_string())).fill_null(UNK)
-            self._tables[column] = ids.to_numpy().astype(np.uint16 if len(vocab) <= 2**16 else np.int32)
-        return vocabs
+        numbered = self._plan.vocabularies(self._seen)
+        for column, (vocab, ids) in numbered.items():
+            self._tables[column] = ids.astype(np.uint16 if len(vocab) <= 2**16 else np.int32)
+        return {column: vocab for column, (vocab, _) in numbered.items()}
 
     def final(self, column: str, rows: Ragged) -> Ragged:
         return Ragged(self._tables[column][rows.values], rows.offsets).wrap((), (EOS,))
@@ -97,6 +93,9 @@ class TokenizerCoder:
 
     def added(self, side: str) -> int:
         return self._snapshots[side].specials.own.size
+
+    def batch_bytes(self) -> int:
+        return 0
 
     def provisional(self, column: str, lines: pa.Array) -> Ragged:
         return self._engines[column].encode(pc.if_else(pc.utf8_is_space(lines), pa.scalar("", lines.type), lines))[0]

@@ -1,6 +1,6 @@
 """The lines of several files, in step."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -41,6 +41,23 @@ def _lines(path: str, encoding: str, advance: Callable[[int], None]) -> Iterator
             line += len(lines)
     except OSError as error:
         raise unreadable(path, error) from error
+
+
+def _as_one(held: list[Lines]) -> Lines:
+    first, columns = held[0]
+    joined = {name: pa.concat_arrays([lines.columns[name] for lines in held]) for name in columns if len(held) > 1}
+    return Lines(first, joined or columns)
+
+
+def joined(batches: Iterable[Lines], least_bytes: Callable[[], int]) -> Iterator[Lines]:
+    held, size = [], 0
+    for lines in batches:
+        held.append(lines)
+        if (size := size + sum(column.nbytes for column in lines.columns.values())) >= least_bytes():
+            lines, held, size = _as_one(held), [], 0
+            yield lines
+    if held:
+        yield _as_one(held)
 
 
 def read_in_step(files: Mapping[str, str], encoding: str, advance: Callable[[int], None]) -> Iterator[Lines]:

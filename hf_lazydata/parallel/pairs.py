@@ -9,7 +9,7 @@ import numpy as np
 
 from hf_lazydata.errors import InputError, shown
 from hf_lazydata.parallel.coding import Coder
-from hf_lazydata.parallel.lines import Lines, read_in_step
+from hf_lazydata.parallel.lines import Lines, joined, read_in_step
 from hf_lazydata.parallel.options import SIDES, PairOptions, of_side
 from hf_lazydata.ragged import Array, Ragged
 from hf_lazydata.sources.places import PlaceLog
@@ -48,7 +48,7 @@ class PairReader:
         """The pairs that are kept. It is an error if there are none."""
         kept = 0
         with ThreadPoolExecutor(cores(), "hf_lazydata-pairs") as pool:
-            lines = read_in_step(self.files, self.options.encoding, advance)
+            lines = joined(read_in_step(self.files, self.options.encoding, advance), self.coder.batch_bytes)
             for columns, dropped, numbers in ordered_map(self._pairs, lines, pool, cores()):
                 self.dropped.update(dropped)
                 if places:

@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +16,7 @@ import pyarrow.compute as pc
 from hf_lazydata.errors import InputError, OptionError, shown
 from hf_lazydata.parallel.options import SIDES, Vocabulary, VocabularyOptions, column_name, of_side
 from hf_lazydata.ragged import Array
+from hf_lazydata.threads import cores
 
 SPECIALS = ["<pad>", "<unk>", "<s>", "</s>"]
 PAD, UNK, BOS, EOS = range(4)
@@ -24,25 +27,43 @@ class Counts(NamedTuple):
     words: pa.Array
     counts: Array
 
-    def __add__(self, other: "Counts") -> "Counts":  # type: ignore[override]
-        both = pa.concat_arrays([self.words, other.words]).dictionary_encode()
-        sums = np.bincount(both.indices.to_numpy(), np.concatenate([self.counts, other.counts]))
-        return Counts(both.dictionary, sums.astype(np.int64))
+    def with_words(self, words: pa.Array, counts: Array | None = None) -> tuple["Counts", Array]:
+        """Also gives the place of each of `words`. Those that were there keep theirs."""
+        if not len(words):
+            return self, np.empty(0, np.int32)
+        encoded = pa.chunked_array([self.words, words]).dictionary_encode().chunks[-1]
+        places = encoded.indices.to_numpy()
+        sums = np.bincount(places, counts, len(encoded.dictionary)).astype(np.int64, copy=False)
+        sums[: len(self.counts)] += self.counts
+        return Counts(encoded.dictionary, sums), places
 
 
-def built(seen: Counts, cap: int, min_count: int, multiple: int) -> Vocab:
+class Numbered(NamedTuple):
+    vocab: Vocab
+    ids: Array  # of the words that were seen
+
+    @classmethod
+    def of(cls, vocab: Vocab, words: pa.Array) -> "Numbered":
+        return cls(vocab, pc.index_in(words, pa.array(list(vocab), words.type)).fill_null(UNK).to_numpy())
+
+
+def built(seen: Counts, cap: int, min_count: int, multiple: int) -> Numbered:
     """By count, then by code points, both descending. UTF-8 sorts as code points do."""
-    is_word = pc.invert(pc.is_in(seen.words, pa.array(["", *SPECIALS], seen.words.type)))
-    table = pa.table({"word": seen.words, "count": seen.counts}).filter(pc.and_(is_word, seen.counts >= min_count))
-    words = table.sort_by([("count", "descending"), ("word", "descending")])["word"][: cap or None].to_pylist()
-    vocab = dict(zip([*SPECIALS, *words], range(len(SPECIALS) + len(words)), strict=True))
+    ids = pc.index_in(seen.words, pa.array([*SPECIALS, ""], seen.words.type)).fill_null(-1).to_numpy().copy()
+    is_word = (ids < 0) & (seen.counts >= min_count)
+    table = pa.table({"word": seen.words, "count": seen.counts})
+    order = pc.sort_indices(table, [("count", "descending"), ("word", "descending")]).to_numpy()
+    order = order[is_word[order]][: cap or None]
+    ids[(ids < 0) | (ids == len(SPECIALS))] = UNK
+    ids[order] = np.arange(len(order)) + len(SPECIALS)
+    vocab = dict(zip([*SPECIALS, *seen.words.take(order).to_pylist()], count(), strict=False))
     taken = set(seen.words.filter(pc.starts_with(seen.words, "<pad")).to_pylist())
     while len(vocab) % multiple:
         filler = f"<pad{len(vocab)}>"
         while filler in taken:  # the corpus may hold that very word
             filler += "_"
         vocab[filler] = len(vocab)
-    return vocab
+    return Numbered(vocab, ids)
 
 
 def in_order(vocab: Vocab) -> Vocab:
@@ -76,7 +97,7 @@ class VocabularyPlan:
     """Which columns have a given vocabulary, and which take another column's. Checked before any reading."""
 
     def __init__(self, options: VocabularyOptions, columns: list[str]) -> None:
-        self._options, self._columns = options, columns
+        self._options, self.columns = options, columns
         self.given: dict[str, Vocab] = {}
         self._same_as: dict[str, str] = {}
         for side in SIDES:
@@ -93,15 +114,19 @@ class VocabularyPlan:
                 raise OptionError("With shared_vocab, source_vocab and target_vocab must be the same. Pass just one.")
             self.given |= dict.fromkeys(SIDES, given[0])
 
-    def vocabularies(self, counts: Mapping[str, Counts]) -> dict[str, Vocab]:
-        options, vocabs = self._options, dict(self.given)
-        for column in self._columns:  # each side's words come before its factors
-            side = column.partition("_")[0]
-            is_shared = options.shared_vocab and column == side
-            if origin := "source" if is_shared and side == "target" else self._same_as.get(column):
-                vocabs[column] = vocabs[origin]
-            elif column not in vocabs:
-                seen = counts["source"] + counts["target"] if is_shared else counts[column]
-                limits = of_side(options.num_words, side), of_side(options.word_min_count, side)
-                vocabs[column] = built(seen, *limits, options.pad_vocab_to_multiple_of)
-        return {column: vocabs[column] for column in self._columns}
+    def _built(self, seen: Counts, column: str) -> Numbered:
+        options, side = self._options, column.partition("_")[0]
+        limits = of_side(options.num_words, side), of_side(options.word_min_count, side)
+        return built(seen, *limits, options.pad_vocab_to_multiple_of)
+
+    def vocabularies(self, counts: Mapping[str, Counts]) -> dict[str, Numbered]:
+        done = {column: Numbered.of(vocab, counts[column].words) for column, vocab in self.given.items()}
+        if self._options.shared_vocab and "source" not in done:
+            both, places = counts["source"].with_words(*counts["target"])
+            vocab, ids = done["source"] = self._built(both, "source")
+            done["target"] = Numbered(vocab, ids[places])
+        own = [column for column in self.columns if column not in done and column not in self._same_as]
+        with ThreadPoolExecutor(cores()) as pool:
+            done |= zip(own, pool.map(self._built, map(counts.__getitem__, own), own), strict=True)
+        done |= {column: Numbered.of(done[side].vocab, counts[column].words) for column, side in self._same_as.items()}
+        return {column: done[column] for column in self.columns}
