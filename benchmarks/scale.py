@@ -40,6 +40,7 @@ def exporting(case, scratch):
     os.sync()
     stock = {
         "save_to_disk": partial(rows.save_to_disk, out),
+        "save_to_disk, then sync": lambda: (rows.save_to_disk(out), os.sync()),
         "to_parquet": partial(rows.to_parquet, f"{out}/a.parquet"),
     }
 
@@ -47,7 +48,7 @@ def exporting(case, scratch):
         if way in ("megatron", "glm"):
             return rows_digest(lazy.lines(lazy.open_store(out, dtype="int32" if way == "glm" else None), BLOCK))
         return rows_digest(
-            datasets.load_from_disk(out) if way == "save_to_disk" else datasets.load_dataset(out)["train"]
+            datasets.load_from_disk(out) if "save_to_disk" in way else datasets.load_dataset(out)["train"]
         )
 
     os.mkdir(out) if way == "to_parquet" else None
@@ -56,7 +57,7 @@ def exporting(case, scratch):
 
 def exports(corpus):
     path = corpus / "wide/code-large.jsonl"
-    for ways in (["arrow", "save_to_disk", "megatron", "glm"], ["parquet", "to_parquet"]):
+    for ways in (["arrow", "save_to_disk", "save_to_disk, then sync", "megatron", "glm"], ["parquet", "to_parquet"]):
         contenders = {way: ("scale:exporting", {"way": way}) for way in ways}
         race("Exporting GPT-2 blocks", contenders, path.stat().st_size / 1e6, "MB of text/s", path=str(path))
 

@@ -2,8 +2,11 @@
 
 import errno
 import os
+import threading
 import uuid
+from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -11,6 +14,7 @@ from hf_lazydata.errors import LazyDataError, StorageError, shown
 
 READ_ONLY = (errno.EROFS, errno.EACCES, errno.EPERM)
 FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+FLUSH_BYTES = 16 << 20
 
 
 def temporary_name(path: Path) -> Path:
@@ -20,6 +24,31 @@ def temporary_name(path: Path) -> Path:
 def flush_file(path: Path) -> None:
     with path.open("rb") as file:
         os.fsync(file.fileno())
+
+
+@contextmanager
+def flushing_meanwhile(folder: Path) -> Iterator[None]:
+    """Send the large files below a folder to the disk as they grow, so that flushing them at the end is quick."""
+    done, flushed = threading.Event(), Counter[Path]()
+
+    def follow() -> None:
+        pause = 0.02
+        while not done.wait(pause):
+            with suppress(FileNotFoundError):
+                sizes = {path: path.stat().st_size for path in folder.rglob("*")}
+                grown = [path for path, size in sizes.items() if size >= flushed[path] + FLUSH_BYTES]
+                for path in grown:
+                    flush_file(path)
+                    flushed[path] = sizes[path]
+                pause = 0.02 if grown else min(2 * pause, 1)
+
+    with ThreadPoolExecutor(1, "hf_lazydata-flush") as pool:
+        following = pool.submit(follow)
+        try:
+            yield
+        finally:
+            done.set()
+    following.result()  # the system tells of a failed write only once
 
 
 def put(path: Path, data: bytes, *, flushed: bool = False) -> None:

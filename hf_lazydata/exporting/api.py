@@ -157,5 +157,6 @@ def export(
                 ) from error
         else:
             files = [place.staging / str(index) for index in range(len(names))]
-            flat.WRITERS[format](_read(next(iter(splits.values())), format), files, flat.id_type(dtype, format))
+            with place.writing():
+                flat.WRITERS[format](_read(next(iter(splits.values())), format), files, flat.id_type(dtype, format))
             place.commit(ExportRecord(format=format), {}, dict(zip(names, files, strict=True)), names[-1])

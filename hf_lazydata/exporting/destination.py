@@ -10,12 +10,12 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import msgspec
 
-from hf_lazydata.atomic import flush_file, put, writing_to
+from hf_lazydata.atomic import flush_file, flushing_meanwhile, put, writing_to
 from hf_lazydata.errors import ExistsError, shown
 from hf_lazydata.export_record import ExportRecord, read_export
 from hf_lazydata.hashing import digest_of
@@ -69,6 +69,10 @@ class Destination:
                     f"{shown(self._folder / name)} is in the way, and is not as hf_lazydata wrote it. Move it away, "
                     "or choose another path."
                 )
+
+    def writing(self) -> AbstractContextManager[None]:
+        """Around the writing of staged files that will be committed as they are."""
+        return nullcontext() if isinstance(self._folder, Remote) else flushing_meanwhile(self.staging)
 
     def _note(self, record: ExportRecord) -> None:
         data = msgspec.json.encode(record)

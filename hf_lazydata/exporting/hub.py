@@ -7,6 +7,7 @@ its file names and patterns, or a rewritten folder would give the rows of the on
 import json
 import uuid
 from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -63,9 +64,10 @@ class HubFolder:
         (folder := self._destination.staging / f"split-{len(self._data)}").mkdir()
         writer = ShardWriter(folder, self._max_bytes)
         try:
-            for batch in filter(len, batches):
-                self._schema = self._schema or batch.schema
-                writer.write(self._conformed(batch, split))
+            with self._destination.writing() if self._format == "arrow" else nullcontext():
+                for batch in filter(len, batches):
+                    self._schema = self._schema or batch.schema
+                    writer.write(self._conformed(batch, split))
             written = writer.finish()
         finally:
             writer.abandon()

@@ -1,16 +1,19 @@
 """Arrow and Parquet exports, opened by stock code."""
 
+import errno
 import json
 import os
 import random
+import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import yaml
-from datasets import Dataset, load_dataset, load_from_disk
+from datasets import Dataset, IterableDataset, load_dataset, load_from_disk
 
 import hf_lazydata as lazy
+from hf_lazydata import atomic
 from hf_lazydata.exporting import destination
 from tests.support import oracle
 from tests.support.command import command
@@ -219,3 +222,27 @@ def test_the_commands(tiny, tmp_path, capsys):
     assert command(capsys, "verify", tmp_path / "two")[0] == 0
     next(tmp_path.glob("two/train/*.arrow")).write_bytes(b"")
     assert command(capsys, "verify", tmp_path / "two")[0] == 1
+
+
+def test_a_failed_flush_during_writing_keeps_the_earlier_export(tmp_path, monkeypatch):
+    """The system reports a lost write once, so the flush at the end would pass."""
+    lazy.export(numbers(1), tmp_path / "out")
+    failed, flush = threading.Event(), atomic.flush_file
+
+    def fail_once(path):
+        if not failed.is_set():
+            failed.set()
+            raise OSError(errno.ENOSPC, "No space left on device")
+        flush(path)
+
+    def rows():
+        for value in range(100_000):
+            yield {"input_ids": [value] * 200}
+            if value > 2000 and failed.wait(0.001):
+                return
+
+    monkeypatch.setattr(atomic, "FLUSH_BYTES", 1)
+    monkeypatch.setattr(atomic, "flush_file", fail_once)
+    with pytest.raises(lazy.LazyDataError, match="the disk is full"):
+        lazy.export(IterableDataset.from_generator(rows), tmp_path / "out", overwrite=True)
+    assert firsts(tmp_path / "out") == [1]
