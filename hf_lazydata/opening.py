@@ -38,6 +38,7 @@ from hf_lazydata.stores.shards import Shards, fields_of, open_shards
 from hf_lazydata.stores.store import InMemory, Origin, Store
 from hf_lazydata.stores.tokens import TokenStore
 from hf_lazydata.stores.writing import write_records
+from hf_lazydata.threads import cores
 
 REMOTE_OPTIONS = ["storage_options", "shard_cache_size", "cache_dir"]
 
@@ -58,7 +59,7 @@ class _Tokenized:
 
     @cached_property
     def _engine(self) -> Engine:
-        return Engine(self.tokenizer)
+        return Engine(self.tokenizer, cores())
 
     def __call__(self, text: str) -> Any:
         ids, _ = self._engine.encode(pa.array([self.before(text) if self.before else text], pa.large_string()))

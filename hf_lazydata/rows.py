@@ -1,6 +1,7 @@
 """A store and a recipe to a `Dataset`. Rows that cannot be a view of the store are written once, by one job."""
 
 from collections import Counter
+from contextlib import closing
 from typing import Any
 
 import datasets
@@ -20,6 +21,7 @@ from hf_lazydata.shards.writer import ShardWriter
 from hf_lazydata.stores.cached import CachedStore
 from hf_lazydata.stores.store import Store
 from hf_lazydata.stores.tokens import TokenStore
+from hf_lazydata.threads import in_background
 
 
 def _write_rows(work: tuple[Store, Recipe], writer: ShardWriter, advance: Advance) -> dict[str, Any]:
@@ -27,9 +29,10 @@ def _write_rows(work: tuple[Store, Recipe], writer: ShardWriter, advance: Advanc
     if isinstance(store, TokenStore) and isinstance(store.cached, CachedStore):
         store.cached.verify()  # damage copied into other shards would pass every later check
     counts: Counter[str] = Counter()
-    for rows in recipe.rows(store, counts):
-        writer.write(as_batch(rows))
-        advance(len(rows["input_ids"].values))
+    with closing(in_background(recipe.rows(store, counts))) as made:
+        for rows in made:
+            writer.write(as_batch(rows))
+            advance(len(rows["input_ids"].values))
     return dict(counts)
 
 

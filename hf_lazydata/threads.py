@@ -3,6 +3,8 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import closing
+from itertools import chain, islice, repeat, takewhile
 from typing import TypeVar
 
 import psutil
@@ -32,6 +34,15 @@ def ordered_map(
     finally:
         for future in pending:
             future.cancel()
+
+
+def in_background(items: Iterator[Item], ahead: int = 2) -> Generator[Item, None, None]:
+    """`items`, made on another thread while the consumer works."""
+    with (
+        ThreadPoolExecutor(1, "hf_lazydata-ahead") as pool,
+        closing(ordered_map(lambda _: list(islice(items, 1)), repeat(None), pool, ahead)) as made,
+    ):
+        yield from chain.from_iterable(takewhile(bool, made))
 
 
 def concurrently(function: Callable[[Item], Result], items: Iterable[Item], ahead: int = 32) -> Iterator[Result]:

@@ -1,5 +1,7 @@
 """The fast engine for byte-level and SentencePiece BPE: gigatoken, behind its guards."""
 
+from functools import cache, partial
+
 import awkward as ak
 import gigatoken
 import numpy as np
@@ -19,8 +21,10 @@ class Gigatoken:
         guarded = guard(config)
         self._doubtful_ids = np.unique(np.array(guarded.doubtful_ids, np.uint32))
         self._code_points = CodePoints(guarded.doubtful_code_points)
+        make = partial(gigatoken.Tokenizer.from_json, guarded.config)
         try:
-            self._instances = Instances(lambda: gigatoken.Tokenizer.from_json(guarded.config), threads)
+            # Its SentencePiece BPE keeps nothing between calls, so one instance serves all threads.
+            self._instances = Instances(cache(make) if config.model.byte_fallback else make, threads)
         except (ValueError, RuntimeError) as error:
             raise Unsupported(f"gigatoken refuses it: {str(error).splitlines()[0][:200]}") from error
 

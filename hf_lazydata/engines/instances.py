@@ -1,4 +1,4 @@
-"""Instances of a fast engine, one for each thread at work, in bounded memory.
+"""Instances of a fast engine, in bounded memory. More than `threads` callers take turns, since making one is slow.
 
 An instance caches every word that it meets and never forgets one. It does not tell how large that cache is, so the
 process's memory is watched instead, and all instances are made anew once that has grown past the budget.
@@ -30,7 +30,7 @@ def _return_free_memory() -> None:
 
 class Instances(Generic[Instance]):
     def __init__(self, make: Callable[[], Instance], threads: int) -> None:
-        self._make = make
+        self._make, self._threads = make, threads
         self._begin()
         self._budget = self._limit = self._memory() + BUDGET_PER_THREAD * max(threads, 2)
         self._idle = [make()]
@@ -47,7 +47,7 @@ class Instances(Generic[Instance]):
         if self._process.pid != os.getpid():  # the threads that were at work did not survive the fork
             self._begin()
         with self._changed:
-            self._changed.wait_for(lambda: not self._renewing)
+            self._changed.wait_for(lambda: not self._renewing and self._busy < self._threads)
             self._busy += 1
             held = [self._idle.pop()] if self._idle else []
         try:
@@ -63,4 +63,4 @@ class Instances(Generic[Instance]):
                     self._idle.clear()
                     _return_free_memory()
                     self._limit, self._renewing = max(self._budget, self._memory() + LEAST_ROOM), False
-                    self._changed.notify_all()
+                self._changed.notify_all()

@@ -87,8 +87,9 @@ def decompressed_blocks(path: str, compression: str, advance: Callable[[int], No
         for part in _decompressed(path, compression, advance):
             parts.append(part)
             if (size := size + len(part)) >= BLOCK_BYTES * 3 // 4:
-                yield b"".join(parts)
-                parts, size = [], 0
+                end = part.rfind(b"\n") + 1 or len(part)
+                yield b"".join([*parts[:-1], part[:end]])
+                parts, size = [part[end:]], len(part) - end
     except EOFError:
         yield b"".join(parts)
         raise

@@ -1,6 +1,8 @@
 import copy
 import random
+import threading
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pytest
@@ -93,3 +95,21 @@ def test_instances_are_renewed_when_memory_grows(monkeypatch):
     monkeypatch.setattr(instances.Instances, "_memory", lambda _: sum(cache.size for cache in alive))
     pool = instances.Instances(make, 2)
     assert [pool.run(Cache.grow) for _ in range(7)] == [1, 2, 3, 4, 5, 6, 1]
+
+
+def test_callers_beyond_the_threads_take_turns():
+    made, both_in_use = [], threading.Barrier(2, timeout=30)
+
+    def make():
+        made.append(threading.Lock())
+        return made[-1]
+
+    def use(instance):
+        assert instance.acquire(blocking=False)
+        both_in_use.wait()
+        instance.release()
+
+    pool = instances.Instances(make, 2)
+    with ThreadPoolExecutor(6) as callers:
+        list(callers.map(pool.run, [use] * 60))
+    assert len(made) == 2
