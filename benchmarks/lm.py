@@ -1,6 +1,7 @@
 """Contenders that turn text into language-model rows. All keep the partial blocks, so their ids can be compared."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import datasets
 import numpy as np
 import pyarrow as pa
+import pyarrow.json
 from transformers import AutoTokenizer
 
 BLOCK = 1024
@@ -169,6 +171,42 @@ def litdata_fastokens(case, scratch):
             yield np.fromfile(path, np.uint16, offset=4 * (items + 2))
 
     return run, lambda _: ids_digest(chunks())
+
+
+def floor(case, scratch):
+    """What no pipeline on gigatoken can leave out: parse, encode, add EOS and write, on two threads.
+
+    It checks nothing, hashes nothing, keeps no order and makes no dataset. With `engine_only`, it only encodes.
+    """
+    import awkward as ak
+    import gigatoken
+
+    from hf_lazydata.ragged import Ragged
+
+    config, path = tokenizer_of(case).backend_tokenizer.to_str(), case["path"]
+    ranges, source = list(_line_ranges(path, 4 << 20)), os.open(path, os.O_RDONLY)
+    options = pyarrow.json.ParseOptions(pa.schema({"text": pa.large_string()}), unexpected_field_behavior="ignore")
+
+    def parsed(where):
+        whole = pyarrow.json.ReadOptions(use_threads=False, block_size=where[1] + 1)
+        data = pa.BufferReader(os.pread(source, where[1], where[0]))
+        texts = Ragged.from_binary(pyarrow.json.read_json(data, whole, options)["text"].chunk(0))
+        return ak.contents.ListOffsetArray(ak.index.Index64(texts.offsets), ak.contents.NumpyArray(texts.values))
+
+    ready = dict(zip(ranges, map(parsed, ranges), strict=True)) if case.get("engine_only") else {}
+
+    def half(index):
+        engine = gigatoken.Tokenizer.from_json(config)
+        with open(f"{scratch}/{index}.ids", "wb") as file:
+            for where in ranges[index::2]:
+                rows = engine.encode_batch(ak.Array(ready[where] if ready else parsed(where)), parallel=False).layout
+                if not ready:
+                    file.write(Ragged(rows.content.data, rows.offsets.data).astype(np.uint16).wrap((), (EOS,)).values)
+
+    def digest(_):
+        return ids_digest(np.fromfile(f"{scratch}/{index}.ids", np.uint16) for index in range(2))
+
+    return lambda: list(ThreadPoolExecutor(2).map(half, range(2))), digest
 
 
 def datatrove(case, scratch):

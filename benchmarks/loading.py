@@ -44,7 +44,11 @@ def bare(case, scratch):
     flat = np.concatenate([chunk.flatten().to_numpy() for chunk in _blocks(case).data.column("input_ids").chunks])
     rows = flat.reshape(-1, BLOCK)
     order = np.random.default_rng(0).permutation(len(rows)).reshape(-1, BATCH_SIZE)
-    return _pass_over(lambda: ({"input_ids": rows[indices].astype(np.int64)} for indices in order))
+
+    def batch(ids):
+        return {name: ids.astype(np.int64) for name in case.get("columns", ["input_ids"])}
+
+    return _pass_over(lambda: (batch(rows[indices]) for indices in order))
 
 
 def stock(case, scratch):

@@ -26,6 +26,10 @@ FAST_PEERS = {
     "the same, num_proc=2": ("lm:map_gigatoken", {"num_proc": 2}),
     "litdata + fastokens": "lm:litdata_fastokens",
 }
+FLOORS = {
+    "No peer: a bare loop on gigatoken": "lm:floor",
+    "No peer: gigatoken alone, its ids thrown away": ("lm:floor", {"engine_only": True}),
+}
 RECIPE = {".map recipe, num_proc=2": "lm:map_recipe"}
 
 
@@ -36,7 +40,7 @@ def race_on(title, contenders, path, **case):
 
 def main_job(corpus):
     again = {label: (contender, {"again": True}) for label, contender in OURS.items()}
-    runs = next(iter(race_on("GPT-2 blocks", again | FAST_PEERS, corpus / "large.jsonl").values()))
+    runs = next(iter(race_on("GPT-2 blocks", again | FAST_PEERS | FLOORS, corpus / "large.jsonl").values()))
     tokens = measure("lm:count_tokens", path=str(corpus / "large.jsonl")).digest
     reopening = median(runs, "again_seconds")
     print(f"\n{runs[0].disk / tokens:.4f} bytes a token on disk. Opening again takes {reopening:.3f} s, ", end="")
@@ -98,6 +102,7 @@ def loading(corpus):
     path = str(corpus / "large.jsonl")
     loaders = {"lazy.Loader": "loading:ours", "lazy.Loader, threads=0": ("loading:ours", {"threads": 0})}
     loaders["a bare NumPy gather of input_ids"] = "loading:bare"
+    loaders["the same with labels"] = ("loading:bare", {"columns": ["input_ids", "labels"]})
     for workers in (0, 2):
         for way in ("torch", "arrow"):
             loaders[f"DataLoader, {way} format, {workers} workers"] = (

@@ -54,9 +54,8 @@ def texts(corpus):
                 ours, peer = measure("lm:ours", **case), fastest("lm:map_recipe", **case)
                 cells += [f"{ours.seconds:.2f}", ratio(peer, ours)]
             ratios.setdefault(family, {})[text] = peer.seconds / ours.seconds
-            if family != "Unigram":  # a gigabyte would take minutes, at the rate that 10 MB show
-                case["path"] = str(path := corpus / "wide" / name.format("large"))
-                ours = measure("lm:ours", **case)
+            case["path"] = str(path := corpus / "wide" / name.format("large"))
+            ours = measure("lm:ours", **case)
             size, fast = megabytes(path), ratio(fastest("lm:map_gigatoken", **case), ours) if "BPE" in family else ""
             row(family, text, *cells, f"{size:,.0f}", f"{size / ours.seconds:.0f}", f"{ours.memory / 1e6:.0f}", fast)
     CHART.write_text(bar_chart("Speed against the .map recipe, on 10 MB", ratios))
