@@ -38,6 +38,7 @@ def ordered_map(
 
 def in_background(items: Iterator[Item], ahead: int = 2) -> Generator[Item, None, None]:
     """`items`, made on another thread while the consumer works."""
+    yield from islice(items, 1)  # the first may take long, so it is made where Ctrl-C reaches it
     with (
         ThreadPoolExecutor(1, "hf_lazydata-ahead") as pool,
         closing(ordered_map(lambda _: list(islice(items, 1)), repeat(None), pool, ahead)) as made,

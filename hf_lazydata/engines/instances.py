@@ -36,7 +36,8 @@ class Instances(Generic[Instance]):
         self._idle = [make()]
 
     def _begin(self) -> None:
-        self._process, self._busy, self._renewing = psutil.Process(), 0, False
+        self._process, self._renewing = psutil.Process(), False
+        self._busy: set[int] = set()
         self._changed = threading.Condition()
 
     def _memory(self) -> int:
@@ -46,21 +47,24 @@ class Instances(Generic[Instance]):
     def run(self, use: Callable[[Instance], Result]) -> Result:
         if self._process.pid != os.getpid():  # the threads that were at work did not survive the fork
             self._begin()
+        thread = threading.get_ident()
         with self._changed:
-            self._changed.wait_for(lambda: not self._renewing and self._busy < self._threads)
-            self._busy += 1
+            self._busy.discard(thread)  # Ctrl-C may have cut its last call short
+            self._changed.wait_for(lambda: len(self._busy) < (1 if self._renewing else self._threads))
+            if self._renewing:  # only with all of them gone does the rest of the memory show
+                self._idle.clear()
+                _return_free_memory()
+                self._limit, self._renewing = max(self._budget, self._memory() + LEAST_ROOM), False
+                self._changed.notify_all()
+            self._busy.add(thread)
             held = [self._idle.pop()] if self._idle else []
         try:
             held = held or [self._make()]
             return use(held[0])
         finally:
             with self._changed:
-                self._busy -= 1
+                self._busy.discard(thread)
                 self._idle += held
                 held.clear()
                 self._renewing = self._renewing or self._memory() > self._limit
-                if self._renewing and not self._busy:  # only with all of them gone does the rest of the memory show
-                    self._idle.clear()
-                    _return_free_memory()
-                    self._limit, self._renewing = max(self._budget, self._memory() + LEAST_ROOM), False
                 self._changed.notify_all()

@@ -113,3 +113,16 @@ def test_callers_beyond_the_threads_take_turns():
     with ThreadPoolExecutor(6) as callers:
         list(callers.map(pool.run, [use] * 60))
     assert len(made) == 2
+
+
+def test_an_interrupted_call_does_not_keep_its_turn():
+    class Interrupting(list):
+        def pop(self):
+            self.clear()
+            raise KeyboardInterrupt
+
+    pool = instances.Instances(list, 1)
+    pool._idle = Interrupting(pool._idle)
+    with pytest.raises(KeyboardInterrupt):
+        pool.run(len)
+    assert pool.run(len) == 0
