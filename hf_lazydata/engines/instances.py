@@ -16,7 +16,8 @@ import pyarrow as pa
 Instance = TypeVar("Instance")
 Result = TypeVar("Result")
 
-BUDGET_PER_THREAD = 250_000_000
+# A single call can add 200 MB beyond it, when tables double.
+BUDGET_PER_THREAD = 215_000_000
 # What new instances may take in any case, so that memory which others hold cannot have them renewed all the time.
 LEAST_ROOM = 150_000_000
 

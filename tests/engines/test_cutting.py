@@ -94,7 +94,7 @@ def test_instances_are_renewed_when_memory_grows(monkeypatch):
 
     monkeypatch.setattr(instances.Instances, "_memory", lambda _: sum(cache.size for cache in alive))
     pool = instances.Instances(make, 2)
-    assert [pool.run(Cache.grow) for _ in range(7)] == [1, 2, 3, 4, 5, 6, 1]
+    assert [pool.run(Cache.grow) for _ in range(7)] == [1, 2, 3, 4, 5, 1, 2]
 
 
 def test_callers_beyond_the_threads_take_turns():
