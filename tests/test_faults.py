@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections import Counter
 from functools import cache
+from itertools import count
 from pathlib import Path
 
 import pytest
@@ -74,16 +75,22 @@ def test_killed_at_random_moments(folder, sent, seed):
 
 
 def stall(build):
-    """Makes the process hang in its third job, with that job's lock held and its shard half written."""
-    from hf_lazydata.shards.writer import ShardWriter
+    """Lets the first two jobs through. Every later one hangs, with its lock held and its shard written."""
+    from hf_lazydata.tokenizing import Tokenize
 
-    finish, calls = ShardWriter.finish, iter(range(4))  # each job calls it twice
-    ShardWriter.finish = lambda writer: finish(writer) if next(calls, None) is not None else time.sleep(100)
+    run, turns = Tokenize.__call__, count()
+
+    def stalling(task, piece, writer, advance):
+        turn = next(turns)  # one step, so that threads cannot draw the same
+        facts = run(task, piece, writer, advance)
+        return facts if turn < 2 else time.sleep(100)
+
+    Tokenize.__call__ = stalling
 
 
 def test_eight_processes_start_cold_and_the_builder_is_killed(folder):
     first = Build(folder, "first", stall, **SMALL)
-    wait_until(lambda: len(started(folder)) >= 3)
+    wait_until(lambda: len(started(folder)) >= 3 and len(finished(folder)) == 2)
     others = [Build(folder, f"rank{rank}", **SMALL) for rank in range(1, 8)]
     wait_until(lambda: len(finished(folder)) > 60)
     assert all(build.process.is_alive() for build in others)
@@ -91,7 +98,7 @@ def test_eight_processes_start_cold_and_the_builder_is_killed(folder):
     results = [build.result() for build in others]
     assert all(result["rows"] == expected() for result in results)
     assert sum(result["ran"] for result in results) == results[0]["jobs"] - 2
-    again = {key for key, count in Counter(key for _, key in started(folder)).items() if count > 1}
+    again = {key for key, times in Counter(key for _, key in started(folder)).items() if times > 1}
     own = {key for name, key in started(folder) if name == "first"}
     assert again < own and len(own - again) == 2
 

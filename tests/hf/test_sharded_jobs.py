@@ -213,7 +213,21 @@ def test_constants_class_settings_and_data_files_count(tmp_path, monkeypatch):
     assert [load(*case) for case in ("<>a", "(>a", "()a", "()b")] == ["<a>", "(a>", "(a)", "(b)"]
 
 
-@pytest.mark.parametrize(("name", "cls"), [("json", dict), ("a/b", dict), ("ok", dict), ("ok", lazy.ShardedBuilder)])
-def test_register_refuses_what_cannot_load(name, cls):
-    with pytest.raises(lazy.LazyDataError):
+class Complete(lazy.ShardedBuilder):
+    _info = _split_generators = print
+
+
+@pytest.mark.parametrize(
+    ("name", "cls", "message"),
+    [
+        ("json", Complete, "belongs to a built-in builder"),
+        ("lm_blocks", Complete, "belongs to a built-in builder"),
+        ("a/b", Complete, "made of letters"),
+        ("ok", dict, "takes a subclass of DatasetBuilder"),
+        ("ok", lazy.ShardedBuilder, "has yet to define _info and _split_generators"),
+    ],
+)
+def test_register_refuses_what_cannot_load(name, cls, message):
+    lazy.register("complete", Complete)
+    with pytest.raises(lazy.OptionError, match=message):
         lazy.register(name, cls)
