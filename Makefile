@@ -12,6 +12,7 @@ test: .venv/.has-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/pytest -q --numprocesses 2 --dist loadgroup
 
 # Installs what is committed, as a wheel and by a git URL, each into a clean environment with no extras.

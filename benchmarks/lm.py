@@ -181,7 +181,7 @@ def floor(case, scratch):
     import awkward as ak
     import gigatoken
 
-    from hf_lazydata.ragged import Ragged
+    from hf_lazydata.base.ragged import Ragged
 
     config, path = tokenizer_of(case).backend_tokenizer.to_str(), case["path"]
     ranges, source = list(_line_ranges(path, 4 << 20)), os.open(path, os.O_RDONLY)

@@ -17,7 +17,7 @@ import hf_lazydata as lazy
 from benchmarks.lm import BLOCK, ours, rows_digest, tokenizer_of
 from benchmarks.measure import measure
 from benchmarks.table import race
-from hf_lazydata.sources.planning import Planner
+from hf_lazydata.sources.planning import Files
 from tests.support.cluster import ray_environment
 
 RAY_COPIES = 14
@@ -120,8 +120,8 @@ def web(corpus):
 def many_shards(case, scratch):
     """The note has the shards, and the seconds to plan, to build, to load again, and to open by path."""
     load, _ = ours({**case, "options": {"piece_size": case["piece_size"], "sample_by": "line"}}, scratch)
-    plan, planning = Planner.plan, []
-    Planner.plan = lambda *arguments: planning.append(timed(partial(plan, *arguments))) or planning[-1][0]
+    plan, planning = Files.pieces, []
+    Files.pieces = lambda *arguments: planning.append(timed(partial(plan, *arguments))) or planning[-1][0]
 
     def run():
         rows, building = timed(load)

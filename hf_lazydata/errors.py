@@ -11,8 +11,11 @@ _QUERY = re.compile(r"(https?:/[^\s?]*|\w:/[^\s?]*(?=\?[\w-]+=))\?[^\s'\"]*", re
 class LazyDataError(Exception):
     """The base of every error that hf_lazydata raises on purpose.
 
-    >>> try: lazy.tokenize("missing.txt", "openai-community/gpt2")
-    ... except lazy.LazyDataError as error: print(error)
+    >>> try:
+    ...     lazy.tokenize("missing.txt", "openai-community/gpt2")
+    ... except lazy.LazyDataError as error:
+    ...     print(error)
+    No file matches 'missing.txt' in ... Check the path.
     """
 
 

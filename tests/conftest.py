@@ -4,7 +4,7 @@ import uuid
 import datasets
 import pytest
 
-from hf_lazydata.remote import retrying
+from hf_lazydata.io import retrying
 from hf_lazydata.sources import streams
 from tests.support import servers
 from tests.support.tokenizers import GPT2, load

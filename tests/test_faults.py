@@ -76,7 +76,7 @@ def test_killed_at_random_moments(folder, sent, seed):
 
 def stall(build):
     """Lets the first two jobs through. Every later one hangs, with its lock held and its shard written."""
-    from hf_lazydata.tokenizing import Tokenize
+    from hf_lazydata.tokenizing.text import Tokenize
 
     run, turns = Tokenize.__call__, count()
 

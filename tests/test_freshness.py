@@ -145,7 +145,7 @@ def test_a_file_that_changes_during_the_build_is_not_stored(corpus, tiny, monkey
 
     with monkeypatch.context() as patch, pytest.raises(lazy.LazyDataError, match="changed while it was being read"):
         patch.setattr(json_lines, "read", changing)
-        patch.setattr("hf_lazydata.sources.source.Source.utf8_blocks", lambda source: source.blocks())
+        patch.setattr("hf_lazydata.sources.scan.Scan.utf8_blocks", lambda source: source.blocks())
         build(corpus, tiny)
     rewrite_unnoticed(corpus, jsonl(TEXTS))
     assert build(corpus, tiny) == (oracle.blocks(tiny, TEXTS, 16), 1)

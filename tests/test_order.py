@@ -3,8 +3,8 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from hf_lazydata.loading.schedule import EvenBatches, Place
-from hf_lazydata.order import Permutation
+from hf_lazydata.base.order import Permutation
+from hf_lazydata.loading.schedule import EvenBatches, Seat
 
 
 @pytest.mark.parametrize("size", [1, 2, 17, 4096, 4097, 65_537, 300_000])
@@ -27,7 +27,7 @@ def test_it_never_changes():
 
 def test_ten_billion_rows_take_no_memory_and_resume_at_once():
     tracemalloc.start()
-    step = next(EvenBatches(10**10, 32, False, Place(True, 0, 3, 8)).steps(epoch=5, position=9 * 10**9))
+    step = next(EvenBatches(10**10, 32, False, Seat(True, 0, 3, 8)).steps(epoch=5, position=9 * 10**9))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert len(set(step.rows.tolist())) == 32 and step.position == 9 * 10**9 + 256 and peak < 3_000_000

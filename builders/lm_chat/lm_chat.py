@@ -6,13 +6,12 @@ import hf_lazydata as lazy
 class LmChat(lazy.ViewBuilder):
     """Chats as their template renders them, with labels on the replies alone."""
 
-    OPTIONS = (lazy.TokenizerOptions, lazy.RecordOptions, lazy.ChatOptions, lazy.SelectionOptions)
+    OPTIONS = (lazy.TokenizerOptions, lazy.RecordOptions, lazy.ChatOptions)
 
-    def tokenized(self, files: list[str], **run: Any) -> Any:
+    def tokenized(self, files: list[str], **run: Any) -> lazy.Store:
         return lazy.tokenize_chats(files, self.loaded_tokenizer, **self.options(lazy.RecordOptions), **run)
 
     def _make_split(self, split: str, files: list[str], **run: Any) -> Any:
         if run.pop("streaming"):
             raise lazy.OptionError("lm_chat does not stream. Leave streaming= out.")
-        rows = self.options(lazy.ChatOptions) | self.selection(split)
-        return lazy.chats(self.tokenized(files, **run), **rows, download_mode=run.get("download_mode"))
+        return lazy.chats(self.tokenized(files, **run), **self.row_options(lazy.ChatOptions, split, run))

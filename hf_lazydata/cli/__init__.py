@@ -7,9 +7,8 @@ import sys
 import datasets
 import typer
 
-from hf_lazydata.cli.build import build
+from hf_lazydata.cli.build import build, prepare
 from hf_lazydata.cli.cache import list_stores, prune, verify
-from hf_lazydata.cli.prepare import prepare
 from hf_lazydata.cli.stored import export, inspect
 from hf_lazydata.errors import LazyDataError, OptionError, shown
 

@@ -3,26 +3,23 @@
 import time
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from hf_lazydata.atomic import writing_to
-from hf_lazydata.cli.options import CacheDir
+from hf_lazydata.cli.options import with_options
 from hf_lazydata.errors import NotFoundError, shown
-from hf_lazydata.export_record import RECORD, ExportRecord, read_export
 from hf_lazydata.exporting.destination import checksum_at
-from hf_lazydata.hf.settings import cache_for, progress_bar
-from hf_lazydata.shards import upkeep
-from hf_lazydata.shards.cache import FOLDER, Cache
-from hf_lazydata.shards.folders import Folder, local_folder
-from hf_lazydata.shards.options import BuildOptions
-from hf_lazydata.shards.records import MANIFEST
-from hf_lazydata.stores.cached import CachedStore
-
-
-def _cache(cache_dir: Path | str | None) -> Cache:
-    return cache_for(BuildOptions(cache_dir=cache_dir))
+from hf_lazydata.exporting.manifest import EXPORT_MANIFEST, ExportManifest, read_export
+from hf_lazydata.io.atomic import writing_to
+from hf_lazydata.io.files import local_folder
+from hf_lazydata.io.progress import progress_bar
+from hf_lazydata.jobs import upkeep
+from hf_lazydata.jobs.cache import FOLDER, Cache
+from hf_lazydata.jobs.location import Folder
+from hf_lazydata.jobs.manifest import MANIFEST, Facts
+from hf_lazydata.jobs.options import CacheOptions
+from hf_lazydata.stores.shards import ShardStore
 
 
 def _megabytes(size: int) -> str:
@@ -30,24 +27,25 @@ def _megabytes(size: int) -> str:
 
 
 def _verify_folder(path: Path) -> None:
-    folder = Folder.open(path)
-    folder.verify("Delete the folder, and write it again")
-    print(f"{len(folder.shards):,} shards, 0 damaged")
+    store = ShardStore.open(Folder(path, "Delete the folder, and write it again"), path.name)
+    store.verify()
+    print(f"{len(store.shards):,} shards, 0 damaged")
 
 
-def _verify_export(path: Path, record: ExportRecord) -> None:
-    changed = [name for name, checksum in record.files.items() if checksum_at(path / name) != checksum]
+def _verify_export(path: Path, manifest: ExportManifest) -> None:
+    changed = [name for name, checksum in manifest.files.items() if checksum_at(path / name) != checksum]
     for name in changed:
         print(f"changed or missing: {shown(path / name)}")
-    print(f"{len(record.files):,} files, {len(changed)} changed")
+    print(f"{len(manifest.files):,} files, {len(changed)} changed")
     raise Exit(1 if changed else 0)
 
 
+@with_options(CacheOptions)
 def verify(
+    given: dict[str, Any],
     location: Annotated[
         str | None, Argument(metavar="[PATH]", help="A store, an export or a cache. [default: the whole cache]")
     ] = None,
-    cache_dir: CacheDir = None,
     repair: Annotated[bool, Option("--repair", help="Remove damaged jobs, so the next load rebuilds them.")] = False,
 ) -> None:
     """Compare every shard with its checksum.
@@ -55,17 +53,19 @@ def verify(
     Example: hf-lazydata verify --repair
     """
     path = local_folder(location).resolve() if location else None
-    if path and (record := read_export(path / RECORD)):
-        return _verify_export(path, record)
-    if path and path.name and (record := read_export(path.with_name(f"{path.name}.{RECORD}"))):  # Megatron's
-        return _verify_export(path.parent, record)
+    if path and (manifest := read_export(path / EXPORT_MANIFEST)):
+        return _verify_export(path, manifest)
+    if path and path.name and (manifest := read_export(path.with_name(f"{path.name}.{EXPORT_MANIFEST}"))):  # Megatron's
+        return _verify_export(path.parent, manifest)
     store = path if path and (path / MANIFEST).is_file() else None
-    if store and not CachedStore.is_at(store):
+    if store and not Cache.around(store):
         return _verify_folder(store)
     if store:
         cache = Cache(store.parent.parent)
+    elif path and path.name == FOLDER and (path / "jobs").is_dir():
+        cache = Cache(path)
     else:
-        cache = Cache(path) if path and path.name == FOLDER and (path / "jobs").is_dir() else _cache(path or cache_dir)
+        cache = CacheOptions(cache_dir=path or given.get("cache_dir")).cache
     if not (receipts := upkeep.receipts_of(cache, store)):
         raise NotFoundError(f"There is nothing stored in {shown(store or cache.root)}. Check the path.")
     sizes = [sum(shard.bytes for shard in receipt.shards) for receipt in receipts]
@@ -74,8 +74,7 @@ def verify(
         for receipt, size in zip(receipts, sizes, strict=True):
             damaged += (found := cache.damaged(receipt))
             if found and repair:
-                with cache.lock_job(receipt.key), writing_to(cache.root):
-                    cache.discard(receipt.key)
+                cache.discard(receipt.key)
             advance(size)
     for shard in damaged:
         print(f"damaged or missing: {shown(shard)}")
@@ -86,17 +85,20 @@ def verify(
     return None
 
 
-def list_stores(cache_dir: CacheDir = None) -> None:
+@with_options(CacheOptions)
+def list_stores(given: dict[str, Any]) -> None:
     """Show the stores in the cache, the most recently used first. Stores may share jobs, and so space.
 
     Example: hf-lazydata cache list --cache-dir /scratch/datasets
     """
-    cache = _cache(cache_dir)
+    cache = CacheOptions(**given).cache
     entries = sorted(upkeep.entries(cache), key=lambda entry: -entry.last_used)
     row = "{:<12}  {:<10}  {:>13}  {:<16}  {}".format
     print(row("STORE", "KIND", "SIZE", "LAST USED", "INPUT"))
     for entry in entries:
-        kind, source = (entry.manifest.kind, entry.manifest.facts["input"]) if entry.manifest else ("unfinished", "")
+        kind, source = (
+            (entry.manifest.kind, entry.manifest.facts_as(Facts).input) if entry.manifest else ("unfinished", "")
+        )
         used = "in use" if entry.in_use else f"{datetime.fromtimestamp(entry.last_used):%Y-%m-%d %H:%M}"
         print(row(entry.path.name[:12], kind, _megabytes(upkeep.job_bytes(cache, entry.jobs)), used, shown(source)))
     stored = upkeep.job_bytes(cache, (key for entry in entries for key in entry.jobs))
@@ -106,18 +108,19 @@ def list_stores(cache_dir: CacheDir = None) -> None:
     print(f"{_megabytes(stored)} in stores and {_megabytes(leftovers)} of leftovers, in {shown(cache.root)}")
 
 
+@with_options(CacheOptions)
 def prune(
+    given: dict[str, Any],
     stores: Annotated[list[str] | None, Argument(help="Stores to remove, as `cache list` names them.")] = None,
     older_than: Annotated[float | None, Option(min=0, metavar="DAYS", help="Remove stores unused this long.")] = None,
     everything: Annotated[bool, Option("--all", help="Remove every store.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Only say what would be freed.")] = False,
-    cache_dir: CacheDir = None,
 ) -> None:
     """Remove the leftovers of crashes, and the stores that you choose. A store in use is never removed.
 
     Example: hf-lazydata cache prune --older-than 30
     """
-    cache = _cache(cache_dir)
+    cache = CacheOptions(**given).cache
     keys, named = [entry.path.name for entry in upkeep.entries(cache)], set()
     for name in stores or []:
         if len(found := [key for key in keys if key.startswith(name)]) != 1 or not name:

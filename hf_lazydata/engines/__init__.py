@@ -1,1 +1,1 @@
-"""Documents to ids: the reference, the fast engines, choosing between them, and cutting long documents."""
+"""Text to ids and back: the reference, the fast engines, choosing between them, and cutting long documents."""

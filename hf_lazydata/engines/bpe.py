@@ -7,11 +7,11 @@ import gigatoken
 import numpy as np
 import pyarrow as pa
 
+from hf_lazydata.base.ragged import Array, Ragged
 from hf_lazydata.engines.bpe_guards import guard
 from hf_lazydata.engines.config import Config, Unsupported
 from hf_lazydata.engines.instances import Instances
 from hf_lazydata.engines.unicode import CodePoints
-from hf_lazydata.ragged import Array, Ragged
 
 
 class Gigatoken:

@@ -5,9 +5,9 @@ from typing import Any, Protocol
 import msgspec
 import pyarrow as pa
 
-from hf_lazydata.ragged import Array, Ragged
+from hf_lazydata.base.ragged import Array, Ragged
 
-Step = dict[str, Any]
+Component = dict[str, Any]
 
 
 class AddedToken(msgspec.Struct):
@@ -45,8 +45,8 @@ class Model(msgspec.Struct):
 
 class Config(msgspec.Struct):
     added_tokens: list[AddedToken]
-    normalizer: Step | None
-    pre_tokenizer: Step | None
+    normalizer: Component | None
+    pre_tokenizer: Component | None
     model: Model
 
     @classmethod
@@ -59,7 +59,7 @@ class Config(msgspec.Struct):
         return max([largest, *(token.id for token in self.added_tokens)])
 
 
-def steps(component: Step | None) -> list[Step]:
+def steps(component: Component | None) -> list[Component]:
     """A normalizer or pre-tokenizer as a flat list."""
     if component is None or component["type"] != "Sequence":
         return [component] if component else []

@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from hf_lazydata.base.ragged import Ragged
 from hf_lazydata.engines.config import Config, FastEngine, Unsupported
-from hf_lazydata.engines.cutting import Cutter
+from hf_lazydata.engines.cutting import Cutter, Seams
 from hf_lazydata.engines.reference import Reference
-from hf_lazydata.engines.seams import Seams
 from hf_lazydata.engines.tokenizer import Snapshot
 from hf_lazydata.engines.wordpiece import Nanotoken
 from hf_lazydata.errors import TokenizerError
-from hf_lazydata.ragged import Ragged
 
 
 class Vocabulary(NamedTuple):

@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from hf_lazydata.engines.cutting import Cutter, LongDocument
-from hf_lazydata.engines.seams import Seams
+from hf_lazydata.base.ragged import Ragged, offsets_of, runs
+from hf_lazydata.engines.cutting import Cutter, LongDocument, Seams
 from hf_lazydata.engines.tokenizer import Snapshot, restore_scores
 from hf_lazydata.errors import TokenizerError, shown
-from hf_lazydata.ragged import Ragged, offsets_of, runs
 
 # The reference needs about 100 bytes of memory for each character that it works on.
 CHARACTERS_AT_ONCE = 1 << 18

@@ -6,28 +6,43 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import msgspec
 
-from hf_lazydata.chunks import Frame, Specials
+from hf_lazydata.base.chunks import Frame, Specials
+from hf_lazydata.base.keys import Hash, key_of, value_key
 from hf_lazydata.errors import NotFoundError, OptionError, TokenizerError, shown, without_credentials
-from hf_lazydata.hashing import Hash, key_of, value_key
+from hf_lazydata.options import Options
 
 # State of a Python tokenizer that says where it came from or how it was last used, not what it does.
 INCIDENTAL = {"cache", "deprecation_warnings", "init_inputs", "init_kwargs", "name_or_path"}
 INCIDENTAL |= {"_in_target_context_manager", "chat_template", "model_max_length", "padding_side"}
 
 
+if TYPE_CHECKING:
+    from tokenizers import Tokenizer
+    from transformers import PreTrainedTokenizerBase
+
+TokenizerLike: TypeAlias = "str | os.PathLike[str] | PreTrainedTokenizerBase | Tokenizer"
+
+
 @dataclass(frozen=True, kw_only=True)
-class TokenizerOptions:
+class TokenizerOptions(Options):
     """
     Attributes:
         tokenizer: A Hub name, a folder or a tokenizer object.
+        token: The Hub token, for a private tokenizer and for hf:// input.
+        trust_remote_code: Allow a tokenizer that brings its own Python code.
     """
 
-    tokenizer: Any = None
+    tokenizer: TokenizerLike = field(kw_only=False)
+    token: str | bool | None = field(default=None, repr=False)
+    trust_remote_code: bool = False
+
+    def load(self) -> Any:
+        return load_tokenizer(self.tokenizer, self.token, self.trust_remote_code)
 
 
 def restore_scores(backend: Any, config: str) -> None:
@@ -66,7 +81,7 @@ def load_tokenizer(tokenizer: Any, token: str | bool | None = None, trust_remote
     import tokenizers
     import transformers
 
-    if isinstance(tokenizer, transformers.PreTrainedTokenizerBase):
+    if isinstance(tokenizer, transformers.PreTrainedTokenizerBase | Snapshot):
         return tokenizer
     if isinstance(tokenizer, tokenizers.Tokenizer):
         return transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer)
@@ -158,15 +173,13 @@ def _python_key(tokenizer: Any, config: str | None) -> str:
     return value_key([code, state, tokenizer.get_vocab()])
 
 
-def snapshot(
-    tokenizer: Any, *, token: str | bool | None = None, trust_remote_code: bool = False, as_target: bool = False
-) -> Snapshot:
+def snapshot(tokenizer: Any, *, as_target: bool = False) -> Snapshot:
     if isinstance(tokenizer, Snapshot):
         return tokenizer
     import tokenizers
     from transformers import PreTrainedTokenizerFast as Fast
 
-    tokenizer = load_tokenizer(tokenizer, token, trust_remote_code)
+    tokenizer = load_tokenizer(tokenizer)
     cls = type(tokenizer)
     backend = tokenizer.backend_tokenizer if isinstance(tokenizer, Fast) else None
     config, argument = None, "text_target" if as_target else "text"

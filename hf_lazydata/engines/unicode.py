@@ -5,7 +5,7 @@ A sweep over every code point in the tests keeps these lists true.
 
 import numpy as np
 
-from hf_lazydata.ragged import Array, Ragged
+from hf_lazydata.base.ragged import Array, Ragged
 
 # Letters and digits that the reference's splitting pattern does not know yet.
 NEW_LETTERS = """

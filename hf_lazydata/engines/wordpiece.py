@@ -3,9 +3,9 @@
 import numpy as np
 import pyarrow as pa
 
+from hf_lazydata.base.ragged import Array, Ragged
 from hf_lazydata.engines.config import Unsupported
 from hf_lazydata.engines.instances import Instances
-from hf_lazydata.ragged import Array, Ragged
 
 
 class Nanotoken:

@@ -1,7 +1,7 @@
 """Putting an export in place, in a folder or a bucket, beside files that are not ours.
 
 Everything is written to a staging folder first. Data files have new names each time, so they are placed without
-harm to the earlier export. Then the few files with fixed names are swapped, and put back if that fails. The record
+harm to the earlier export. Then the few files with fixed names are swapped, and put back if that fails. The manifest
 lists each file before it is placed, so whatever a crash leaves behind is known as ours and removed the next time.
 """
 
@@ -15,15 +15,14 @@ from pathlib import Path
 
 import msgspec
 
-from hf_lazydata.atomic import flush_file, flushing_meanwhile, put, writing_to
+from hf_lazydata.base.threads import concurrently
 from hf_lazydata.errors import ExistsError, shown
-from hf_lazydata.export_record import ExportRecord, read_export
-from hf_lazydata.hashing import digest_of
-from hf_lazydata.remote.files import Remote
-from hf_lazydata.shards import locks
-from hf_lazydata.threads import concurrently
+from hf_lazydata.exporting.manifest import ExportManifest, read_export
+from hf_lazydata.io import atomic, locks
+from hf_lazydata.io.atomic import flushing_meanwhile, put, put_file, put_files, writing_to
+from hf_lazydata.io.files import digest_of
+from hf_lazydata.io.remote import Remote
 
-UPLOADS_AT_ONCE = 4
 TAGGED = re.compile(r"-[0-9a-f]{16}\.(arrow|parquet)$")
 
 
@@ -36,26 +35,17 @@ def checksum_at(file: Path | Remote) -> str | None:
         return ""
 
 
-def _place(staged: Path, target: Path | Remote) -> None:
-    if isinstance(target, Remote):
-        target.upload(staged)
-    else:
-        target.parent.mkdir(exist_ok=True)
-        flush_file(staged)
-        staged.replace(target)
-
-
 class Destination:
     """
     Attributes:
         staging: An empty local folder.
     """
 
-    def __init__(self, folder: Path | Remote, record: str, staging: Path) -> None:
-        self._folder, self._record, self.staging = folder, folder / record, staging
-        self.earlier = read_export(self._record)
-        if self.earlier is None and checksum_at(self._record) is not None:
-            raise ExistsError(f"{shown(self._record)} is damaged, or was not written by us. Move it away.")
+    def __init__(self, folder: Path | Remote, manifest: str, staging: Path) -> None:
+        self._folder, self._manifest_file, self.staging = folder, folder / manifest, staging
+        self.earlier = read_export(self._manifest_file)
+        if self.earlier is None and checksum_at(self._manifest_file) is not None:
+            raise ExistsError(f"{shown(self._manifest_file)} is damaged, or was not written by us. Move it away.")
 
     @property
     def _ours(self) -> list[tuple[str, str]]:
@@ -74,9 +64,11 @@ class Destination:
         """Around the writing of staged files that will be committed as they are."""
         return nullcontext() if isinstance(self._folder, Remote) else flushing_meanwhile(self.staging)
 
-    def _note(self, record: ExportRecord) -> None:
-        data = msgspec.json.encode(record)
-        self._record.write_bytes(data) if isinstance(self._record, Remote) else put(self._record, data, flushed=True)
+    def _note(self, manifest: ExportManifest) -> None:
+        data = msgspec.json.encode(manifest)
+        self._manifest_file.write_bytes(data) if isinstance(self._manifest_file, Remote) else put(
+            self._manifest_file, data, flushed=True
+        )
 
     def _kept(self, name: str, index: int) -> Path | None:
         """A copy of the file as it is now."""
@@ -95,16 +87,14 @@ class Destination:
 
     def _put_all(self, files: Mapping[str, Path | None], index: str | None) -> None:
         if index:
-            (self._folder / index).unlink(missing_ok=True)
-        for name in sorted(files, key=lambda name: name == index):
-            staged = files[name]
-            _place(staged, self._folder / name) if staged else (self._folder / name).unlink(missing_ok=True)
+            put_file(self._folder / index, None)
+        put_files(self._folder, files, index)
 
-    def _swap(self, fixed: Mapping[str, Path], record: ExportRecord, index: str | None) -> None:
+    def _swap(self, fixed: Mapping[str, Path], manifest: ExportManifest, index: str | None) -> None:
         earlier = {name: self._kept(name, number) for number, name in enumerate(fixed)}
         try:
             self._put_all(fixed, index)
-            self._note(record)
+            self._note(manifest)
         except BaseException:
             self._put_all(earlier, index)
             raise
@@ -122,33 +112,33 @@ class Destination:
         list(concurrently(remove, files))
 
     def commit(
-        self, record: ExportRecord, data: Mapping[str, Path], fixed: Mapping[str, Path], index: str | None
+        self, manifest: ExportManifest, data: Mapping[str, Path], fixed: Mapping[str, Path], index: str | None
     ) -> None:
         """`data` and `fixed` give the staged file for each name.
 
         Without the fixed file `index` nothing can be read. It is away during the swap, so that even a kill cannot
         leave old and new rows readable together.
         """
-        known = {shard.name: shard.checksum for split in record.splits.values() for shard in split.shards}
-        record.files = {name: known.get(name) or digest_of(str(path)) for name, path in {**data, **fixed}.items()}
-        record.leftovers = [file for file in self._ours if file[0] not in record.files]
+        known = {shard.name: shard.checksum for split in manifest.splits.values() for shard in split.shards}
+        manifest.files = {name: known.get(name) or digest_of(str(path)) for name, path in {**data, **fixed}.items()}
+        manifest.leftovers = [file for file in self._ours if file[0] not in manifest.files]
         self.claim(fixed)
-        earlier = self.earlier or ExportRecord(format=record.format)
-        self._note(msgspec.structs.replace(earlier, leftovers=[*earlier.leftovers, *record.files.items()]))
+        earlier = self.earlier or ExportManifest(format=manifest.format)
+        self._note(msgspec.structs.replace(earlier, leftovers=[*earlier.leftovers, *manifest.files.items()]))
         try:
-            list(concurrently(lambda name: _place(data[name], self._folder / name), data, UPLOADS_AT_ONCE))
+            put_files(self._folder, data)
         except BaseException:
             with suppress(OSError):
                 self._remove((name, "") for name in data)
             raise
-        self._swap(fixed, record, index)
-        if record.leftovers:
-            self._remove(record.leftovers)
-            self._note(msgspec.structs.replace(record, leftovers=[]))
+        self._swap(fixed, manifest, index)
+        if manifest.leftovers:
+            self._remove(manifest.leftovers)
+            self._note(msgspec.structs.replace(manifest, leftovers=[]))
 
 
 @contextmanager
-def destination(folder: Path | Remote, record: str, overwrite: bool) -> Iterator[Destination]:
+def destination(folder: Path | Remote, manifest: str, overwrite: bool) -> Iterator[Destination]:
     """Exports to one local path take turns."""
     with writing_to(folder), ExitStack() as stack:
         if isinstance(folder, Remote):
@@ -157,13 +147,12 @@ def destination(folder: Path | Remote, record: str, overwrite: bool) -> Iterator
             if os.path.lexists(folder) and not folder.is_dir():
                 raise ExistsError(f"{shown(folder)} is a file, and an export needs a folder. Choose another path.")
             folder.mkdir(parents=True, exist_ok=True)
-            staging, lock = folder / f".{record}.staging", folder / f".{record}.lock"
+            staging, lock = folder / f".{manifest}.staging", folder / f".{manifest}.lock"
             stack.enter_context(locks.acquire(lock))
             stack.callback(lock.unlink, True)
             shutil.rmtree(staging, ignore_errors=True)
-            staging.mkdir()
-            stack.callback(shutil.rmtree, staging, True)
-        found = Destination(folder, record, staging)
+            stack.enter_context(atomic.staging(staging))
+        found = Destination(folder, manifest, staging)
         if found.earlier and found.earlier.files and not overwrite:
             raise ExistsError(
                 f"There is an export in {shown(folder)} already. Pass overwrite=True (--overwrite) to replace it."

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from hf_lazydata.base.ragged import Array, Ragged, offsets_of
 from hf_lazydata.errors import InputError, OptionError
-from hf_lazydata.ragged import Array, Ragged, offsets_of
-from hf_lazydata.stores import glm, megatron
-from hf_lazydata.stores.records import CHUNK_VALUES, ragged_of
+from hf_lazydata.stores import foreign
+from hf_lazydata.stores.column import CHUNK_VALUES, ragged_of
 
-GLM_FILES = ("prompt", f"prompt{glm.LENGTHS}", "text", f"text{glm.LENGTHS}")
+GLM_FILES = ("prompt", f"prompt{foreign.LENGTHS}", "text", f"text{foreign.LENGTHS}")
 
 
 def id_type(dtype: Any, format: str) -> np.dtype[Any] | None:
-    names = [name for name in megatron.DTYPES.values() if "int" in name]
+    names = [name for name in foreign.DTYPES.values() if "int" in name]
     if dtype is not None and (name := getattr(dtype, "__name__", str(dtype))) not in names:
         raise OptionError(f"The dtype of a {format} export is one of {', '.join(names)}, not {name!r}.")
     return None if dtype is None else np.dtype(dtype)
@@ -76,9 +76,9 @@ def _write_values(
 def write_megatron(batches: Iterable[pa.RecordBatch], files: list[Path], dtype: np.dtype[Any] | None) -> None:
     """To a .bin and an .idx file. Each row is a document of one sequence."""
     lengths, dtype = _write_values(batches, files[0], "megatron", dtype)
-    code, count = next(code for code, name in megatron.DTYPES.items() if name == dtype.name), len(lengths)
+    code, count = next(code for code, name in foreign.DTYPES.items() if name == dtype.name), len(lengths)
     with files[1].open("wb") as file:
-        file.write(megatron.HEADER.pack(megatron.MAGIC, 1, code, count, count + 1))
+        file.write(foreign.HEADER.pack(foreign.MAGIC, 1, code, count, count + 1))
         file.write(lengths.data)
         file.write((offsets_of(lengths)[:-1] * dtype.itemsize).data)
         for start in range(0, count + 1, CHUNK_VALUES):

@@ -5,9 +5,10 @@ its file names and patterns, or a rewritten folder would give the rows of the on
 """
 
 import json
+import textwrap
 import uuid
 from collections.abc import Iterable, Mapping
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +16,39 @@ import datasets
 import pyarrow as pa
 
 from hf_lazydata.errors import InputError, shown
-from hf_lazydata.export_record import ExportRecord, SplitRecord
 from hf_lazydata.exporting.destination import Destination
-from hf_lazydata.hashing import digest_of
+from hf_lazydata.exporting.manifest import ExportManifest, SplitFacts
 from hf_lazydata.hf.sharded.publishing import info_bytes
-from hf_lazydata.shards.parquet import as_parquet
-from hf_lazydata.shards.records import Shard
-from hf_lazydata.shards.writer import ShardWriter
+from hf_lazydata.jobs.manifest import Shard
+from hf_lazydata.jobs.writer import ShardWriter, as_parquet
 
 CARD, SPLITS = "README.md", "dataset_dict.json"
+
+
+def _block(text: str) -> str:
+    """Whatever a user named stands in an indented block, where Markdown reads it as text."""
+    return textwrap.indent(text, "    ", lambda _: True) + "\n"
+
+
+def split_text(name: str, split: SplitFacts, options: Mapping[str, object], report: object) -> str:
+    rows, size = sum(shard.rows for shard in split.shards), sum(shard.bytes for shard in split.shards)
+    parts = [f"## {name}\n", f"{rows:,} rows in {len(split.shards):,} shards of {size:,} bytes together.\n"]
+    if options:
+        parts += ["Options:\n", _block("\n".join(f"{name}={shown(repr(value))}" for name, value in options.items()))]
+    if report:
+        is_part = split.request and not split.is_in_order
+        parts += [
+            "The report" + " on the whole split that they were chosen from" * bool(is_part) + ":\n",
+            _block(str(report)),
+        ]
+    return "\n".join(parts)
+
+
+def card_text(format: str, splits: list[str]) -> str:
+    functions = "`datasets.load_dataset`" + " or `datasets.load_from_disk`" * (format == "arrow")
+    return "\n".join(
+        ["# Dataset\n", f"Exported by hf_lazydata. Open it with {functions}; no plugin is needed.\n", *splits]
+    )
 
 
 class HubFolder:
@@ -62,22 +87,19 @@ class HubFolder:
 
     def write(self, split: str, batches: Iterable[pa.RecordBatch]) -> list[Shard]:
         (folder := self._destination.staging / f"split-{len(self._data)}").mkdir()
-        writer = ShardWriter(folder, self._max_bytes)
-        try:
+        with closing(ShardWriter(folder, self._max_bytes)) as writer:
             with self._destination.writing() if self._format == "arrow" else nullcontext():
                 for batch in filter(len, batches):
                     self._schema = self._schema or batch.schema
                     writer.write(self._conformed(batch, split))
             written = writer.finish()
-        finally:
-            writer.abandon()
         if not written:
             raise InputError(f"The split {split!r} has no rows, and datasets could not open it. Leave it out.")
         if self._format == "parquet":
             files = zip(*as_parquet([folder / shard.name for shard in written], folder, self._max_bytes), strict=True)
             for shard in written:
                 (folder / shard.name).unlink()
-            written = [Shard(path.name, rows, path.stat().st_size, digest_of(str(path))) for rows, path in files]
+            written = [Shard.of(path, rows) for rows, path in files]
         shards = []
         for index, shard in enumerate(written):
             self._data[name := self._name(split, f"{index:05d}-of-{len(written):05d}")] = folder / shard.name
@@ -86,7 +108,7 @@ class HubFolder:
             self._describe_for_load_from_disk(split, shards, self._schema)
         return shards
 
-    def commit(self, splits: Mapping[str, SplitRecord], text: str, attached: Mapping[str, bytes]) -> None:
+    def commit(self, splits: Mapping[str, SplitFacts], text: str, attached: Mapping[str, bytes]) -> None:
         """`text` follows the card's header."""
         header = ["configs:", "- config_name: default", "  data_files:"]
         for split in splits:
@@ -100,7 +122,7 @@ class HubFolder:
         for name, data in files.items():
             fixed[name].write_bytes(data)
         self._destination.commit(
-            ExportRecord(format=self._format, splits=dict(splits)),
+            ExportManifest(format=self._format, splits=dict(splits)),
             self._data,
             fixed,
             SPLITS if listed and len(splits) > 1 else None,

@@ -1,1 +1,1 @@
-"""All contact with the internals of `datasets`."""
+"""The plugin for `datasets`, and the builders that it finds: ours, registered ones, and scripts."""

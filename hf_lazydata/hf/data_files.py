@@ -14,10 +14,9 @@ from datasets.data_files import (
 )
 
 from hf_lazydata.errors import NotFoundError, OptionError, shown
-from hf_lazydata.remote import listing
-from hf_lazydata.remote.files import Remote
-from hf_lazydata.remote.service import StorageOptions
-from hf_lazydata.remote.urls import is_url
+from hf_lazydata.io import listing
+from hf_lazydata.io.remote import Remote
+from hf_lazydata.io.service import StorageOptions, is_url
 from hf_lazydata.sources.files import find_files, matches
 
 

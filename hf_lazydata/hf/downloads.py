@@ -10,12 +10,12 @@ import datasets
 import huggingface_hub
 from datasets.utils.extract import ExtractManager
 
-from hf_lazydata.atomic import put
+from hf_lazydata.base.keys import key_of
 from hf_lazydata.errors import LazyDataError
-from hf_lazydata.hashing import key_of
-from hf_lazydata.remote.files import Remote
-from hf_lazydata.remote.urls import BUCKETS
-from hf_lazydata.sources.identity import Stamp, identify
+from hf_lazydata.io.atomic import put
+from hf_lazydata.io.files import Stamp, identify
+from hf_lazydata.io.remote import Remote
+from hf_lazydata.io.service import OBJECT_STORES
 
 PINNED = re.compile(r"hf://datasets/(?P<repo>[^@]+)@(?P<commit>[0-9a-f]{40})/(?P<file>.+)")
 
@@ -28,7 +28,7 @@ class FreshDownloads(datasets.DownloadManager):  # type: ignore[misc]
         if "://" not in location and not os.path.isabs(location):
             location = f"{self._base_path}/{location}"
         if not download_config.extract_compressed_file:
-            if location.startswith(BUCKETS):
+            if location.startswith(OBJECT_STORES):
                 return self._from_bucket(location, download_config)
             return self._pinned(location, download_config) or super()._download_single(url_or_filename, download_config)
         if not os.path.isfile(location):

@@ -8,8 +8,8 @@ import datasets
 from datasets.naming import _split_re
 
 from hf_lazydata.errors import OptionError, without_credentials
-from hf_lazydata.options import Options, names, pick, refuse_unknown
-from hf_lazydata.shards.options import BuildOptions
+from hf_lazydata.jobs.options import BuildOptions
+from hf_lazydata.options import Kind, names, pick, refuse_unknown
 
 STOCK_ARGUMENTS = {*inspect.signature(datasets.DatasetBuilder).parameters, "max_shard_size", "executor"}
 
@@ -19,12 +19,12 @@ def check_split_name(split: str) -> None:
         raise OptionError(f"{split!r} cannot name a split. Use letters, digits and _, and not 'all'.")
 
 
-def take_options(cls: type[Options], given: dict[str, Any], builder: str) -> Options:
+def take_options(cls: type[Kind], given: dict[str, Any], builder: str) -> Kind:
     """Take the fields of the dataclass `cls` out of a builder's keyword arguments, and refuse unknown ones.
 
-    >>> def __init__(self, **given):
-    ...     self.options = lazy.take_options(MyOptions, given, "my_builder")
-    ...     super().__init__(**given)
+    >>> given = {"shuffle_seed": 7, "cache_dir": "cache"}
+    >>> lazy.take_options(lazy.SelectionOptions, given, "my_builder").shuffle_seed, given
+    (7, {'cache_dir': 'cache'})
     """
     own = {name: given.pop(name) for name in list(given) if name not in STOCK_ARGUMENTS}
     refuse_unknown(own, names(cls), builder)

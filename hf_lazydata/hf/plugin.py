@@ -37,8 +37,8 @@ _undo: list[Callable[[], None]] = []
 
 def _module_factory(stock: Callable[..., Any], path: str, *arguments: Any, **options: Any) -> Any:
     given = inspect.signature(stock).bind(path, *arguments, **options).arguments
-    request = registry.Request(os.fspath(path), _trusted_path.get() == os.fspath(path), given)
-    return registry.resolve(request, partial(stock, path, *arguments, **options))
+    load = registry.Load(os.fspath(path), _trusted_path.get() == os.fspath(path), given)
+    return registry.resolve(load, partial(stock, path, *arguments, **options))
 
 
 def _noting_trust(stock: Callable[..., Any], /, path: Any, *arguments: Any, **options: Any) -> Any:
@@ -91,7 +91,8 @@ def enable() -> None:
 def disable() -> None:
     """Put `datasets` back as it was.
 
-    >>> lazy.disable()  # until lazy.enable()
+    >>> lazy.disable()
+    >>> lazy.enable()
     """
     while _undo:
         _undo.pop()()

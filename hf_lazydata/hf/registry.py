@@ -15,8 +15,8 @@ import datasets
 from datasets.load import DatasetModule, import_main_class
 from datasets.packaged_modules import _PACKAGED_DATASETS_MODULES
 
+from hf_lazydata.base.keys import key_of
 from hf_lazydata.errors import OptionError, UntrustedScriptError, shown
-from hf_lazydata.hashing import key_of
 from hf_lazydata.hf.data_files import anchored
 from hf_lazydata.hf.own_cache import undefined_methods
 from hf_lazydata.hf.scripts.locating import Script, hub_script, local_script
@@ -31,7 +31,9 @@ _registered: dict[str, type[Any]] = {}
 
 
 @dataclass(frozen=True)
-class Request:
+class Load:
+    """What `load_dataset` or one of its kin was asked for."""
+
     path: str
     trusted: bool
     options: dict[str, Any]  # the other arguments of dataset_module_factory
@@ -40,8 +42,10 @@ class Request:
 def register(name: str, cls: type[Any]) -> None:
     """Make a builder class loadable by name in this process. Registering a name again replaces its class.
 
-    >>> lazy.register("reviews", Reviews)
-    >>> load_dataset("reviews", data_dir="raw")
+    >>> from hf_lazydata.builders.copy_task.copy_task import CopyTask
+    >>> lazy.register("echo", CopyTask)
+    >>> datasets.load_dataset("echo", split="valid").num_rows
+    600
     """
     if not isinstance(name, str) or not re.fullmatch(r"\w[\w-]*", name):
         raise OptionError(f"A builder's name is made of letters, digits, _ and -, which {name!r} is not.")
@@ -82,34 +86,34 @@ def _shipped_name(path: str, script: Script | None) -> str | None:
     return name if all(script.read(file.name) == file.read_bytes() for file in modules) else None
 
 
-def _script_module(script: Script, request: Request) -> DatasetModule:
-    if not request.trusted:
+def _script_module(script: Script, load: Load) -> DatasetModule:
+    if not load.trusted:
         raise UntrustedScriptError(
-            f"{shown(request.path)} is a dataset script, and loading it runs its code. Read {shown(script.where)} "
+            f"{shown(load.path)} is a dataset script, and loading it runs its code. Read {shown(script.where)} "
             "and the files that it imports, then pass trust_remote_code=True."
         )
     cls, key = load_builder(script)
-    local = anchored(request.options.get("data_files"), request.options.get("data_dir"))
+    local = anchored(load.options.get("data_files"), load.options.get("data_dir"))
     where = {"dataset_name": script.name, "base_path": script.base_path}
     return _dataset_module(cls, key_of(key, script.base_path), **where, **local)
 
 
-def resolve(request: Request, stock: Callable[[], DatasetModule]) -> DatasetModule:
-    path = request.path
+def resolve(load: Load, stock: Callable[[], DatasetModule]) -> DatasetModule:
+    path = load.path
     if cls := _registered.get(path):
         return _dataset_module(cls, code_key(cls), dataset_name=path)
     if path in _PACKAGED_DATASETS_MODULES:
         return stock()
     script = local_script(path)
     if name := _shipped_name(path, script):
-        trust = {"trust_remote_code": request.trusted} if issubclass(_shipped_class(name), ViewBuilder) else {}
+        trust = {"trust_remote_code": load.trusted} if issubclass(_shipped_class(name), ViewBuilder) else {}
         return _dataset_module(_shipped_class(name), "", dataset_name=name, **trust)
     if script:
-        return _script_module(script, request)
+        return _script_module(script, load)
 
     # Stock code goes first, so an ordinary repository costs no request more. For a script it raises, or hands out
     # whatever rows an earlier release left in its cache.
-    on_hub = partial(hub_script, path, request.options.get("revision"), request.options.get("download_config"))
+    on_hub = partial(hub_script, path, load.options.get("revision"), load.options.get("download_config"))
     try:
         module = stock()
     except (RuntimeError, ConnectionError):
@@ -118,4 +122,4 @@ def resolve(request: Request, stock: Callable[[], DatasetModule]) -> DatasetModu
     else:
         if module.module_path != STOCK_CACHE_MODULE or (script := on_hub()) is None:
             return module
-    return _script_module(script, request)
+    return _script_module(script, load)

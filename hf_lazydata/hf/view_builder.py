@@ -11,19 +11,20 @@ from datasets.arrow_reader import ReadInstruction
 from datasets.naming import _split_re
 from datasets.table import InMemoryTable, concat_tables
 
+from hf_lazydata.base.keys import key_of
 from hf_lazydata.engines.tokenizer import Snapshot, load_tokenizer, snapshot
 from hf_lazydata.errors import NotFoundError, OptionError, without_credentials
-from hf_lazydata.hashing import key_of
 from hf_lazydata.hf.data_files import resolve
 from hf_lazydata.hf.own_cache import OwnCacheBuilder, check_split_name
+from hf_lazydata.io.service import is_url, with_token
+from hf_lazydata.jobs.options import BuildOptions
 from hf_lazydata.options import names, pick, refuse_unknown
-from hf_lazydata.packing.selection import SelectionOptions
-from hf_lazydata.remote.service import with_token
-from hf_lazydata.remote.urls import is_url
-from hf_lazydata.shards.options import BuildOptions
+from hf_lazydata.rows.options import SelectionOptions
 
 # Arguments that datasets passes to every builder.
 STOCK = ["dataset_name", "config_name", "hash", "base_path", "info", "token", "repo_id", "storage_options"]
+# Options that datasets has arguments of its own for.
+FROM_DATASETS = {*STOCK, "cache_dir", "trust_remote_code", "streaming", "download_mode", "num_proc"}
 
 
 class ViewBuilder(OwnCacheBuilder):
@@ -32,6 +33,9 @@ class ViewBuilder(OwnCacheBuilder):
     >>> class Lines(lazy.ViewBuilder):
     ...     def _make_split(self, split, files, **run):
     ...         return lazy.lines(lazy.tokenize(files, "openai-community/gpt2", **run), 128)
+    >>> lazy.register("my_lines", Lines)
+    >>> datasets.load_dataset("my_lines", data_files="corpus.jsonl", split="train").num_rows
+    8
     """
 
     OPTIONS: ClassVar[tuple[type[Any], ...]] = ()
@@ -43,7 +47,7 @@ class ViewBuilder(OwnCacheBuilder):
         if given.pop("features", None) is not None:
             raise OptionError("This builder's features are fixed. Call .cast(features) on the result instead.")
         self._trusted = given.pop("trust_remote_code", False)
-        known = [*names(*self.OPTIONS), "max_shard_size", "piece_size", "executor", "shard_cache_size"]
+        known = [name for name in names(*self.OPTIONS, BuildOptions) if name not in FROM_DATASETS]
         refuse_unknown(given, known, stock.get("dataset_name") or type(self).__name__)
         self._given = {name: value for name, value in given.items() if value is not None}
         for cls in (*self.OPTIONS, BuildOptions):
@@ -72,6 +76,12 @@ class ViewBuilder(OwnCacheBuilder):
         if split == "validation" and "validation_fraction" in options:
             return options | {"part": "validation"}
         return options if split == "train" else options | {"validation_fraction": None}
+
+    def row_options(self, cls: type[Any], split: str, run: dict[str, Any]) -> dict[str, Any]:
+        """All that `blocks`, `lines` or `chats` takes for one split, given its class of options."""
+        return (
+            self.options(cls) | self.selection(split) | {name: run.get(name) for name in ("streaming", "download_mode")}
+        )
 
     @cached_property
     def loaded_tokenizer(self) -> Any:

@@ -2,39 +2,59 @@
 
 import operator
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import datasets
+import jinja2
 import msgspec
 
+from hf_lazydata.engines.tokenizer import TokenizerLike
 from hf_lazydata.errors import OptionError, OutOfRangeError
-from hf_lazydata.export_record import RECORD, read_export
-from hf_lazydata.hf.settings import cache_for
-from hf_lazydata.hf.views import View, view_of
-from hf_lazydata.inspecting import page, tables, terminal
-from hf_lazydata.inspecting.exported import Exported
-from hf_lazydata.inspecting.pairs import Pairs
-from hf_lazydata.inspecting.rows import Passage
-from hf_lazydata.inspecting.subjects import Documents, OtherRows, Subject, ViewRows
-from hf_lazydata.inspecting.summary import Summary
-from hf_lazydata.opening import open_stored
-from hf_lazydata.options import pick, refuse_unknown
-from hf_lazydata.parallel.corpus import ParallelCorpus, Renamed
-from hf_lazydata.remote.files import folder_at
-from hf_lazydata.shards.options import BuildOptions
-from hf_lazydata.stores.store import Store
-from hf_lazydata.streaming import streamed_store
+from hf_lazydata.exporting.manifest import EXPORT_MANIFEST, ExportedRows, read_export
+from hf_lazydata.inspecting import terminal
+from hf_lazydata.io.files import PathLike, folder_at
+from hf_lazydata.io.service import is_url
+from hf_lazydata.jobs.cache import Cache
+from hf_lazydata.jobs.manifest import MANIFEST, Manifest, read_versioned
+from hf_lazydata.options import names, pick, takes
+from hf_lazydata.parallel.corpus import ParallelCorpus
+from hf_lazydata.parallel.preparing import PARALLEL
+from hf_lazydata.parallel.statistics import Statistics
+from hf_lazydata.rows.dataset import Data, rows_of
+from hf_lazydata.rows.laid_out import LaidOut, RowFacts
+from hf_lazydata.rows.passages import Passage
+from hf_lazydata.rows.rows import Rows
+from hf_lazydata.stores.documents import Store
+from hf_lazydata.stores.opening import OpenOptions, store_at
+from hf_lazydata.stores.report import Report
+from hf_lazydata.stores.shards import ShardStore
+from hf_lazydata.stores.summary import Summary
+
+
+@cache
+def _template() -> jinja2.Template:
+    loader = jinja2.PackageLoader("hf_lazydata.inspecting", ".")
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    return environment.get_template(
+        "page.html", globals={"heading": terminal.heading, "visible": terminal.visible, "zip": zip}
+    )
+
+
+def html(**shown: object) -> str:
+    """Of `facts` and `tables`, of a row's `passages`, or of `parts` that were drawn already, as a page of its own."""
+    return _template().render(shown)
 
 
 @dataclass(frozen=True, repr=False)
-class Row:
+class TracedRow:
     """A row as its passages, one for each document in it. It prints as text, and a notebook shows it in colour.
 
-    >>> for passage in lazy.inspect(dataset).row(7).passages:
-    ...     print(passage.file, passage.first_line, passage.text)
+    >>> [(passage.first_line, passage.text[:16]) for passage in lazy.inspect(blocks).row(1).passages]
+    [(1, '.<|endoftext|>'), (2, 'On Tuesdays the '), (3, 'A')]
     """
 
     index: int
@@ -47,7 +67,7 @@ class Row:
         return dict(msgspec.to_builtins(self))
 
     def _repr_html_(self) -> str:
-        return page.row_html(self.passages)
+        return html(passages=self.passages)
 
     __repr__ = to_text
 
@@ -55,83 +75,90 @@ class Row:
 class Inspection:
     """It has the attributes of its `report` and of its `summary`. It prints as text, and a notebook draws it."""
 
-    def __init__(self, subject: Subject) -> None:
-        self._subject, self.report = subject, subject.report
+    def __init__(self, rows: Rows, tokenizer: "TokenizerLike | None" = None) -> None:
+        self._rows, self._tokenizer = rows, tokenizer
+        self.report = cast(Report | Statistics, rows.report)
 
     @cached_property
     def summary(self) -> Summary:
-        return self._subject.summary()
+        return self._rows.summary()
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name in ("report", "summary"):
             raise AttributeError(name)
         return getattr(self.summary if name in {each.name for each in fields(Summary)} else self.report, name)
 
-    def row(self, index: int) -> Row:
+    def row(self, index: int) -> TracedRow:
         """A row decoded, with the file and the lines of each document in it."""
-        count = len(self._subject)
+        count = len(self._rows)
         if not -count <= (index := operator.index(index)) < count:
             raise OutOfRangeError(f"There is no row {index} among {count:,}.")
-        return Row(index % count, self._subject.passages(index % count))
+        return TracedRow(index % count, self._rows.locate(index % count, self._tokenizer))
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, as `hf-lazydata inspect --json` prints them."""
         return dict(msgspec.json.decode(msgspec.json.encode({"report": self.report, "summary": self.summary})))
 
     def _facts(self) -> list[tuple[str, str]]:
-        is_part = getattr(self.report, "rows", None) not in (None, len(self._subject))
-        part = [("chosen", f"{len(self._subject):,} of those rows; all figures are of the whole split")] * is_part
-        return [*self.report.lines(), *part, *tables.facts(self.summary)]
+        is_part = getattr(self.report, "rows", None) not in (None, len(self._rows))
+        part = [("chosen", f"{len(self._rows):,} of those rows; all figures are of the whole split")] * is_part
+        return [*self.report.lines(), *part, *terminal.facts(self.summary)]
 
     def __repr__(self) -> str:
-        return terminal.summary_text(self._facts(), tables.tables(self.summary))
+        return terminal.summary_text(self._facts(), terminal.tables(self.summary))
 
     def _repr_html_(self) -> str:
-        return page.summary_html(self._facts(), tables.tables(self.summary))
+        return html(facts=self._facts(), tables=terminal.tables(self.summary))
 
 
-def subject_of(data: Any, tokenizer: Any) -> Subject:
-    if isinstance(data, datasets.IterableDataset) and (data := streamed_store(data)) is None:
-        raise OptionError("This stream keeps no accounts. Inspect a Dataset or a store of the same data.")
-    if isinstance(data, Store):
-        return Documents(data, tokenizer)
-    if isinstance(data, ParallelCorpus):
-        return Pairs(data, tokenizer, len(data))
-    if not isinstance(data, datasets.Dataset):
-        raise OptionError(
-            f"inspect() takes a Dataset, a store, a parallel corpus or a path, not a {type(data).__name__}."
-        )
-    view, row_in_view = view_of(data) or (None, int)
-    if isinstance(view, Renamed):
-        return Pairs(view.corpus or ParallelCorpus(view.shards.path), tokenizer, len(data), row_in_view)
-    is_ours = isinstance(view, View) and "input_ids" in data.column_names
-    return ViewRows(data, view, row_in_view, tokenizer) if is_ours else OtherRows(data, tokenizer)  # type: ignore[arg-type]
-
-
-def inspect(data: Any, *, split: str | None = None, tokenizer: Any = None, **options: Any) -> Inspection:
-    """Where every token went, what other block sizes would cost, and any row traced to its source.
-
-    >>> seen = lazy.inspect(dataset)
-    >>> seen.tokens_dropped, seen.sources, seen.row(0)
-
-    Args:
-        data: A dataset, a store, a parallel corpus, or the path of one of these or of an export.
+@dataclass(frozen=True, kw_only=True)
+class InspectOptions(OpenOptions):
+    """
+    Attributes:
         split: Which one, of an export or a `DatasetDict`. The default is "train".
         tokenizer: To decode rows, where none was stored with them.
-        **options: For a path, those of `open_store`.
     """
+
+    split: str | None = None
+    tokenizer: "TokenizerLike | None" = None
+
+
+def stored_at(path: PathLike, options: OpenOptions) -> Store | ParallelCorpus | datasets.Dataset:
+    """Whatever of ours is at a path: also a parallel corpus, or the rows that were written to a folder of the cache."""
+    folder = Path(path).expanduser().absolute()
+    manifest = None if is_url(path) else read_versioned(folder / MANIFEST, Manifest)
+    if manifest and manifest.kind == PARALLEL:
+        return ParallelCorpus(folder)
+    recipe = manifest.facts_as(RowFacts).request if manifest else None
+    if recipe and recipe.store and (cache := Cache.around(folder)):
+        return LaidOut(*recipe.opened(cache), ShardStore.open(cache, folder.name)).as_dataset()
+    if (folder / "state.json").is_file() or (folder / "dataset_dict.json").is_file():  # from save_to_disk, or an export
+        return datasets.load_from_disk(str(folder))
+    return store_at(path, options)
+
+
+@takes(InspectOptions)
+def inspect(data: Data | Mapping[str, Data] | ParallelCorpus | PathLike, options: InspectOptions) -> Inspection:
+    """Where every token went, what other block sizes would cost, and any row traced to its source.
+
+    `data` is a dataset, a store, a parallel corpus, or the path of one of these or of an export.
+
+    >>> lazy.inspect(blocks).documents_dropped
+    {'blank': 1}
+    """
+    split = options.split
     if isinstance(data, str | os.PathLike):
-        building = pick(BuildOptions, options)
-        folder = folder_at(data, building.storage_options)
-        if (record := read_export(folder / RECORD)) and record.splits:
-            return Inspection(Exported(folder, record, split, cache_for(building), tokenizer))
-        data = open_stored(folder if isinstance(folder, Path) else data, **options)
-    else:
-        refuse_unknown(options, ["split", "tokenizer"], "inspect()")
+        folder = folder_at(data, options.storage_options)
+        if (manifest := read_export(folder / EXPORT_MANIFEST)) and manifest.splits:
+            return Inspection(ExportedRows(folder, manifest, split, options.cache), options.tokenizer)
+        data = stored_at(folder if isinstance(folder, Path) else data, options)
+    elif pick(OpenOptions, vars(options)) != OpenOptions():
+        raise OptionError(f"{', '.join(names(OpenOptions))} apply to opening a path. Leave them out.")
     if isinstance(data, dict):
         if (split or "train") not in data:
             raise OptionError(f"The splits are {list(data)}. Pass one of them as split=.")
         data = data[split or "train"]
     elif split:
         raise OptionError("split= chooses among those of an export or a DatasetDict. Leave it out.")
-    return Inspection(subject_of(data, tokenizer))
+    rows = rows_of(data, "inspect() takes a Dataset, a store, a parallel corpus or a path, not")
+    return Inspection(rows.described(), options.tokenizer)

@@ -1,11 +1,16 @@
-"""Tables and rows as text."""
+"""Summaries and rows as text. page.html draws the same tables and headings for a notebook."""
 
+import statistics
 from collections.abc import Iterable, Iterator
 from itertools import groupby
+from typing import NamedTuple
 
-from hf_lazydata.inspecting.rows import Passage
-from hf_lazydata.inspecting.tables import Table, heading, visible
+from hf_lazydata.errors import shown
+from hf_lazydata.rows.passages import Passage
 from hf_lazydata.stores.report import labelled
+from hf_lazydata.stores.summary import Bin, Summary
+
+MOST_SOURCES = 10
 
 BAR_WIDTH = 24
 # Each sets the text's colour too, so that it reads on a light and on a dark terminal.
@@ -14,15 +19,112 @@ UNSCORED = ("38;5;240;48;5;252", "38;5;240;48;5;255")
 HEADING = "1;35"
 
 
+class Table(NamedTuple):
+    title: str
+    header: tuple[str, ...]
+    rows: list[tuple[str, ...]]
+    bars: list[float] | None = None  # one for each row
+    is_histogram: bool = False
+
+    @property
+    def names_files(self) -> bool:
+        return self.header[0] == "file"
+
+    @property
+    def shares(self) -> list[float]:
+        """The length of each row's bar, where the longest is 1."""
+        most = max(self.bars or [0]) or 1
+        return [value / most for value in self.bars or [0] * len(self.rows)]
+
+
+def size(count: float) -> str:
+    unit, scale = next(each for each in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)) if count >= each[1] or each[1] == 1e3)
+    return f"{count / scale:,.1f} {unit}"
+
+
+def _percent(share: float) -> str:
+    return "0%" if not share else "<0.1%" if share < 0.0005 else f"{share:.1%}"
+
+
+def facts(summary: Summary) -> list[tuple[str, str]]:
+    lines = []
+    rates = [("of text", summary.text_bytes_per_token), ("stored", summary.stored_bytes_per_token)]
+    if known := [f"{rate:.2f} bytes {what}" for what, rate in rates if rate]:
+        lines.append(("a token", ", ".join(known)))
+    if summary.unknown_rate is not None:
+        lines.append(("unknown", f"{summary.unknown_rate:.3%} of tokens"))
+    if sizes := summary.shard_bytes:
+        spread = f", from {size(min(sizes))} to {size(max(sizes))}, median {size(statistics.median(sizes))}"
+        lines.append(("shards", f"{len(sizes):,} with {size(sum(sizes))}" + spread * (len(sizes) > 1)))
+    return lines
+
+
+def _sources(sources: dict[str, int]) -> Table:
+    named, total = list(sources.items()), sum(sources.values()) or 1
+    if rest := named[MOST_SOURCES + 1 :] and named[MOST_SOURCES:]:
+        named[MOST_SOURCES:] = [(f"{len(rest):,} more", sum(tokens for _, tokens in rest))]
+    rows: list[tuple[str, ...]] = [(shown(name), f"{tokens:,}", _percent(tokens / total)) for name, tokens in named]
+    return Table("Tokens by source", ("file", "tokens", "share"), rows, [tokens for _, tokens in named])
+
+
+def _lengths(name: str, bins: list[Bin]) -> Table:
+    rows: list[tuple[str, ...]] = [(f"{each.longest:,}", f"{each.documents:,}", f"{each.tokens:,}") for each in bins]
+    counted = name if name == "documents" else "sentences"
+    title = "Document lengths" if name == "documents" else f"{name.capitalize()} lengths"
+    return Table(title, ("up to", counted, "tokens"), rows, [each.documents for each in bins], is_histogram=True)
+
+
+def tables(summary: Summary) -> Iterator[Table]:
+    if summary.sources:
+        yield _sources(summary.sources)
+    yield from (_lengths(name, bins) for name, bins in summary.lengths.items() if bins)
+    if summary.costs:
+        yield Table(
+            "Lines, one padded document a row, against plain blocks",
+            ("block size", "documents cut", "tokens lost", "padding", "plain blocks"),
+            [
+                (
+                    f"{c.block_size:,}",
+                    *map(_percent, (c.documents_truncated, c.tokens_truncated, c.padding)),
+                    f"{c.blocks:,}",
+                )
+                for c in summary.costs
+            ],
+        )
+    if buckets := summary.buckets:
+        yield Table(
+            "Bucket use",
+            ("source, target", "pairs", "target padding"),
+            [(f"{b.source_length}, {b.target_length}", f"{b.pairs:,}", _percent(b.target_padding)) for b in buckets],
+            [bucket.pairs for bucket in buckets],
+        )
+
+
+def heading(passage: Passage) -> str:
+    parts = ["source unknown"] * (passage.file is None)
+    if passage.file is not None:
+        last = f"-{passage.last_line}" * (passage.last_line != passage.first_line)
+        parts.append(f"{shown(passage.file)}:{passage.first_line}{last}")
+    if passage.document is not None:
+        parts.append(f"document {passage.document:,}" + f" from token {passage.offset:,}" * bool(passage.offset))
+    unscored = passage.scored.count(False)
+    parts += [f"{len(passage.ids):,} tokens" + f", {unscored:,} not scored" * bool(unscored)] * bool(passage.ids)
+    return " · ".join(parts + ["ids only, as no tokenizer was given"] * (not passage.is_decoded))
+
+
+def visible(token: str) -> str:
+    """Text with every character that would act, or hide, spelled out. A line end is marked, and kept."""
+    return "".join("↵\n" if each == "\n" else each if each.isprintable() else ascii(each)[1:-1] for each in token)
+
+
 def _table(table: Table) -> Iterator[str]:
     rows = [table.header, *table.rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    most = max(table.bars or [0]) or 1
-    bars = ["", *("█" * round(BAR_WIDTH * value / most) for value in table.bars or [0] * len(rows))]
+    bars = ["", *("█" * round(BAR_WIDTH * share) for share in table.shares)]
     yield from ("", table.title)
     for row, bar in zip(rows, bars, strict=False):
         cells = [cell.rjust(width) for cell, width in zip(row, widths, strict=True)]
-        cells[0] = row[0].ljust(widths[0]) if table.header[0] == "file" else cells[0]
+        cells[0] = row[0].ljust(widths[0]) if table.names_files else cells[0]
         yield "  ".join(["", *cells, bar]).rstrip()
 
 

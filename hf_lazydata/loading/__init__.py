@@ -1,1 +1,1 @@
-"""Rows to batches: order, mixing, padding and prefetching."""
+"""Rows to batches: order, padding and prefetching."""

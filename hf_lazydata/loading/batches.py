@@ -1,30 +1,31 @@
 """What all loaders share: epochs, prefetching, and a state that counts what was consumed."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
+from hf_lazydata.base.ragged import Array
+from hf_lazydata.base.threads import prefetched
 from hf_lazydata.errors import MissingPackageError, OptionError, OutOfRangeError
-from hf_lazydata.loading.prefetch import prefetched
-from hf_lazydata.loading.schedule import Place, Schedule, Step
-from hf_lazydata.options import one_of, whole_number
-from hf_lazydata.ragged import Array
+from hf_lazydata.loading.schedule import Schedule, Seat, Step
+from hf_lazydata.options import Options, whole_number
 
 STATE_VERSION = 1
 
 
 @dataclass(frozen=True, kw_only=True)
-class LoaderOptions:
+class LoaderOptions(Options):
     """
     Attributes:
         shuffle, seed: The order is a pure function of the seed and the epoch.
-        rank, world_size: Ranks get disjoint rows, and equally many steps.
+        rank, world_size: This process and the number of all. Ranks get disjoint rows, and equally many steps.
         time_major: Arrays of two or more dimensions have time first, and the batch second.
-        tensors: "numpy" or "torch".
+        tensors: Whether batches hold "numpy" arrays or "torch" tensors.
         transform: Applied to each batch, on the background threads. Its result is what the loader yields.
         threads: Background threads; with 0, batches are made when they are asked for.
         prefetch: The most batches that wait.
@@ -35,21 +36,21 @@ class LoaderOptions:
     rank: int = 0
     world_size: int = 1
     time_major: bool = False
-    tensors: str = "numpy"
+    tensors: Literal["numpy", "torch"] = "numpy"
     transform: Callable[[dict[str, Any]], Any] | None = None
     threads: int = 1
     prefetch: int = 16
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         whole_number("rank", self.rank, 0, whole_number("world_size", self.world_size) - 1)
         whole_number("seed", self.seed, 0, 2**64 - 1)
         whole_number("threads", self.threads, 0, 256)
         whole_number("prefetch", self.prefetch)
-        one_of("tensors", self.tensors, ["numpy", "torch"])
 
     @property
-    def place(self) -> Place:
-        return Place(bool(self.shuffle), int(self.seed), int(self.rank), int(self.world_size))
+    def seat(self) -> Seat:
+        return Seat(bool(self.shuffle), int(self.seed), int(self.rank), int(self.world_size))
 
 
 def to_torch() -> Callable[[Any], Any]:
@@ -60,7 +61,7 @@ def to_torch() -> Callable[[Any], Any]:
     return lambda value: torch.from_numpy(value) if isinstance(value, np.ndarray) and value.dtype != object else value
 
 
-class Batches:
+class BaseLoader(ABC):
     """A subclass says which data it reads, and makes the batches of some steps."""
 
     def __init__(self, schedule: Schedule, options: LoaderOptions) -> None:
@@ -71,11 +72,11 @@ class Batches:
         self._resuming = False
         self._resumed = (0, 0)  # the epoch and position of the last state that was loaded
 
-    def _batches(self, steps: list[Step], epoch: int) -> Iterator[dict[str, Any]]:
-        raise NotImplementedError
+    @abstractmethod
+    def _batches(self, steps: list[Step], epoch: int) -> Iterator[dict[str, Any]]: ...
 
-    def _identity(self) -> dict[str, object]:
-        raise NotImplementedError
+    @abstractmethod
+    def _identity(self) -> dict[str, object]: ...
 
     def __len__(self) -> int:
         """The steps of a whole epoch, on each rank."""
@@ -92,7 +93,8 @@ class Batches:
     def rows_at(self, step: int, epoch: int | None = None) -> list[Any]:
         """The rows of this rank's batch at a step of an epoch, by default the current one. Nothing is read.
 
-        >>> [lazy.inspect(dataset).row(row) for row in loader.rows_at(1200)]
+        >>> lazy.Loader(blocks, 2, shuffle=False).rows_at(1)
+        [2, 3]
 
         They are indices of the data, or for a mixture pairs of a source and an index. If this loader resumed the
         epoch between two of its own steps, as another batch size can make it, steps count from there.
@@ -130,8 +132,8 @@ class Batches:
                 yield batch
 
     def _settings(self) -> dict[str, object]:
-        place = self.options.place
-        order = {"version": STATE_VERSION, "shuffle": place.shuffle, "seed": place.seed}
+        seat = self.options.seat
+        order = {"version": STATE_VERSION, "shuffle": seat.shuffle, "seed": seat.seed}
         return {**order, **self._identity(), **self._schedule.settings}
 
     def state_dict(self) -> dict[str, Any]:

@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
+from hf_lazydata.base.ragged import Ragged
 from hf_lazydata.errors import OptionError
 from hf_lazydata.loading.batches import to_torch
 from hf_lazydata.loading.padding import Padding
-from hf_lazydata.loading.rows import Columns
-from hf_lazydata.ragged import Ragged
+from hf_lazydata.rows.rows import Columns
 
 
 @dataclass(frozen=True, kw_only=True)
 class Collator:
     """Rows with `seq_lengths` to tensors in which no document sees or predicts another.
 
-    >>> arguments = TrainingArguments("out", remove_unused_columns=False)
-    >>> Trainer(model, arguments, train_dataset=packed, data_collator=lazy.Collator())
+    >>> lazy.Collator()([{"input_ids": [5, 6, 7], "seq_lengths": [2, 1]}])["position_ids"]
+    tensor([[0, 1, 0]])
 
     Attributes:
         pad_id: Pads shorter rows.

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from hf_lazydata.base.chunks import IGNORED
+from hf_lazydata.base.ragged import Array, Ragged, offsets_of
 from hf_lazydata.errors import InputError
-from hf_lazydata.loading.rows import Columns
-from hf_lazydata.packing.layout import IGNORED
-from hf_lazydata.ragged import Array, Ragged, offsets_of
+from hf_lazydata.rows.rows import Columns
 
 
 def _wide(dtype: np.dtype[Any]) -> np.dtype[Any]:

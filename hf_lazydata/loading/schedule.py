@@ -1,14 +1,16 @@
 """Which rows each rank gets at each step. What all ranks have consumed is always a prefix of the epoch's order."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from hf_lazydata.order import Permutation
-from hf_lazydata.ragged import Array
+from hf_lazydata.base.keys import Key, key_of
+from hf_lazydata.base.order import Permutation
+from hf_lazydata.base.ragged import Array, offsets_of
 
 ROWS_AT_ONCE = 1 << 14
 
@@ -30,7 +32,7 @@ class Schedule(Protocol):
 
 
 @dataclass(frozen=True)
-class Place:
+class Seat:
     """The order, and this rank's place among those that share it."""
 
     shuffle: bool
@@ -38,7 +40,7 @@ class Place:
     rank: int
     world_size: int
 
-    def order(self, size: int, *key: object) -> Permutation | None:
+    def order(self, size: int, *key: Key) -> Permutation | None:
         return Permutation(size, self.seed, *key) if self.shuffle else None
 
 
@@ -49,19 +51,19 @@ class EvenBatches:
     count: int
     batch_size: int
     drop_last: bool
-    place: Place
+    seat: Seat
 
     @property
     def settings(self) -> dict[str, object]:
         return {"batch_sizes": None}
 
     def __len__(self) -> int:
-        whole, rest = divmod(self.count, self.batch_size * self.place.world_size)
+        whole, rest = divmod(self.count, self.batch_size * self.seat.world_size)
         return whole + bool(rest and not self.drop_last)
 
     def _ranges(self, position: int) -> Iterator[tuple[int, int, int]]:
         """This rank's start and stop in the order, and the step's end."""
-        rank, ranks = self.place.rank, self.place.world_size
+        rank, ranks = self.seat.rank, self.seat.world_size
         full = self.batch_size * ranks
         while (left := self.count - position) >= (full if self.drop_last else 1):
             size = min(left, full)
@@ -71,7 +73,7 @@ class EvenBatches:
             position += size
 
     def steps(self, epoch: int, position: int) -> Iterator[Step]:
-        order, ranges = self.place.order(self.count, epoch), self._ranges(position)
+        order, ranges = self.seat.order(self.count, epoch), self._ranges(position)
         while window := list(islice(ranges, max(1, ROWS_AT_ONCE // self.batch_size))):
             starts, stops, _ = np.array(window).T
             ends = np.cumsum(stops - starts)
@@ -79,3 +81,49 @@ class EvenBatches:
             rows = order[positions] if order else positions
             for (start, stop, after), end in zip(window, ends.tolist(), strict=True):
                 yield Step(rows[end - (stop - start) : end], after)
+
+
+class BucketBatches:
+    """Each batch comes from one length bucket: `sizes[b]` rows of bucket `b`. `buckets` gives each row's.
+
+    A position counts batches, so it holds for any world size.
+    """
+
+    def __init__(self, buckets: Array, sizes: Sequence[int], seat: Seat) -> None:
+        self._sizes, self._seat = list(sizes), seat
+        ends = np.cumsum(np.bincount(buckets, minlength=len(sizes)))
+        self._members = np.split(np.argsort(buckets, kind="stable"), ends[:-1])
+        self._firsts = offsets_of(
+            [math.ceil(len(rows) / size) for rows, size in zip(self._members, sizes, strict=True)]
+        )
+
+    @property
+    def settings(self) -> dict[str, object]:
+        return {"batch_sizes": key_of(self._sizes, self._firsts.tolist())[:16]}
+
+    def __len__(self) -> int:
+        return math.ceil(int(self._firsts[-1]) / self._seat.world_size)
+
+    def _batches(self, epoch: int, position: int) -> Iterator[tuple[int, Array]]:
+        def shuffled(values: Array, *key: Key) -> Array:
+            order = self._seat.order(len(values), epoch, *key)
+            return values[order[np.arange(len(values))]] if order else values
+
+        members = [shuffled(rows, bucket) for bucket, rows in enumerate(self._members)]
+        numbers = shuffled(np.arange(self._firsts[-1]))
+        if self._seat.shuffle and len(full := np.flatnonzero(~np.isin(numbers, self._firsts[1:] - 1))):
+            numbers[[full[-1], -1]] = numbers[[-1, full[-1]]]  # a full batch comes last, for the ranks to share out
+        numbers = numbers[position:]
+        buckets = self._firsts.searchsorted(numbers, "right") - 1
+        for bucket, number in zip(buckets.tolist(), (numbers - self._firsts[buckets]).tolist(), strict=True):
+            yield bucket, members[bucket][number * self._sizes[bucket] : (number + 1) * self._sizes[bucket]]
+
+    def steps(self, epoch: int, position: int) -> Iterator[Step]:
+        ranks, batches = self._seat.world_size, self._batches(epoch, position)
+        while step := list(islice(batches, ranks)):
+            position += len(step)
+            while len(step) < ranks:  # in the last step, the largest batches are halved until every rank has one
+                bucket, rows = step.pop(max(range(len(step)), key=lambda index: len(step[index][1])))
+                step += [(bucket, half) for half in np.array_split(rows, 2)]
+            bucket, rows = step[self._seat.rank]
+            yield Step(rows, position, bucket)

@@ -1,4 +1,4 @@
-"""Lines to ids: by the words between white space, or by a tokenizer.
+"""Sentences to ids: by the words between white space, or by a tokenizer.
 
 A word's id depends on counts that are known only at the end. So words get provisional ids as they come, which are
 replaced in a second, cheap pass, and the text is split only once.
@@ -12,11 +12,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hf_lazydata.base.ragged import Array, Ragged
 from hf_lazydata.engines.engine import Engine
 from hf_lazydata.engines.tokenizer import Snapshot
 from hf_lazydata.parallel.options import SIDES
-from hf_lazydata.parallel.vocabulary import BOS, EOS, PAD, UNK, Counts, Vocab, VocabularyPlan, in_order
-from hf_lazydata.ragged import Array, Ragged
+from hf_lazydata.parallel.vocabulary import BOS, EOS, PAD, UNK, Vocab, VocabularyPlan, WordCounts, in_order
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class WordCoder:
 
     def __init__(self, plan: VocabularyPlan) -> None:
         self._plan = plan
-        self._seen = dict.fromkeys(plan.columns, Counts(pa.array([""], pa.large_string()), np.zeros(1, np.int64)))
+        self._seen = dict.fromkeys(plan.columns, WordCounts(pa.array([""], pa.large_string()), np.zeros(1, np.int64)))
         self._locks = {column: threading.Lock() for column in plan.columns}
         self._tables: dict[str, Array] = {}
 

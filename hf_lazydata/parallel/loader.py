@@ -5,27 +5,26 @@ from typing import Any
 
 import numpy as np
 
-from hf_lazydata.hashing import key_of
-from hf_lazydata.loading.batches import Batches, LoaderOptions
-from hf_lazydata.loading.buckets import BucketBatches
+from hf_lazydata.base.chunks import IGNORED
+from hf_lazydata.base.keys import key_of
+from hf_lazydata.base.ragged import Array
+from hf_lazydata.loading.batches import BaseLoader, LoaderOptions
 from hf_lazydata.loading.padding import presence
-from hf_lazydata.loading.schedule import Step
-from hf_lazydata.packing.buckets import Bucket, bucket_of
-from hf_lazydata.packing.layout import IGNORED
+from hf_lazydata.loading.schedule import BucketBatches, Step
+from hf_lazydata.parallel.buckets import Bucket, bucket_of
 from hf_lazydata.parallel.coding import Markers
 from hf_lazydata.parallel.options import SIDES
-from hf_lazydata.ragged import Array
-from hf_lazydata.stores.records import Records
+from hf_lazydata.stores.column import Column
 
 
-class PairLoader(Batches):
+class PairLoader(BaseLoader):
     """A loader with `len`, `set_epoch`, `state_dict` and `load_state_dict`. docs/parallel-text.md shows its batches."""
 
     dropped: dict[str, int]  # of a validation loader
 
     def __init__(
         self,
-        columns: Mapping[str, Records],
+        columns: Mapping[str, Column],
         buckets: Sequence[Bucket],
         sizes: Sequence[int],
         markers: Markers,
@@ -34,9 +33,7 @@ class PairLoader(Batches):
         self._columns, self._buckets, self.batch_sizes, self._markers = columns, buckets, sizes, markers
         self._sides = [[name for name in columns if name.startswith(side)] for side in SIDES]
         assigned = bucket_of(buckets, *(columns[side].all_lengths() for side in SIDES))
-        super().__init__(
-            BucketBatches(assigned.astype(np.min_scalar_type(len(buckets))), sizes, options.place), options
-        )
+        super().__init__(BucketBatches(assigned.astype(np.min_scalar_type(len(buckets))), sizes, options.seat), options)
 
     def _identity(self) -> dict[str, object]:
         return {"data": key_of([records.digest for records in self._columns.values()], self._buckets)}

@@ -1,37 +1,49 @@
-"""The work of preparing a corpus: two passes, in memory that grows only with the vocabularies."""
+"""The task that prepares a parallel corpus: two passes, in memory that grows only with the vocabularies."""
 
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 
+from hf_lazydata.base.keys import Hash, key_of
+from hf_lazydata.base.ragged import Ragged, as_batch
+from hf_lazydata.base.threads import cores
 from hf_lazydata.engines.tokenizer import Snapshot, snapshot
 from hf_lazydata.errors import ChangedInputError, OptionError, shown
-from hf_lazydata.hashing import Hash, digest_of, key_of
-from hf_lazydata.hf.views import as_batch
-from hf_lazydata.packing.buckets import define_buckets
-from hf_lazydata.parallel.coding import Coder, TokenizerCoder, WordCoder
+from hf_lazydata.io.files import Stamp, digest_of, identify
+from hf_lazydata.io.progress import Advance, progress_bar
+from hf_lazydata.jobs.manifest import TOKENIZER, Facts, Receipt
+from hf_lazydata.jobs.running import Execution, Job, Task
+from hf_lazydata.jobs.writer import ShardWriter
+from hf_lazydata.options import pick
+from hf_lazydata.parallel.buckets import define_buckets
+from hf_lazydata.parallel.coding import Coder, Markers, TokenizerCoder, WordCoder
 from hf_lazydata.parallel.options import SIDES, PairOptions, VocabularyOptions, of_side
-from hf_lazydata.parallel.pairs import PairReader
-from hf_lazydata.parallel.statistics import Lengths
+from hf_lazydata.parallel.reading import PairReader
+from hf_lazydata.parallel.statistics import Lengths, Statistics
 from hf_lazydata.parallel.vocabulary import VocabularyPlan, to_json
-from hf_lazydata.ragged import Ragged
-from hf_lazydata.shards.records import FORMAT_VERSION
-from hf_lazydata.shards.writer import ShardWriter
 from hf_lazydata.sources.formats import Format
-from hf_lazydata.sources.identity import Stamp, identify
-from hf_lazydata.sources.places import PLACES, PlaceLog
-from hf_lazydata.stores.origins import TOKENIZER
-from hf_lazydata.threads import cores
+from hf_lazydata.stores.provenance import PLACES, PlaceLog
 
 # Large batches let the loader gather a batch's rows from few arrays.
 STORED_TOKENS = 16 << 20
+PARALLEL = "parallel"  # the kind of store
+
+
+class PairFacts(Facts, kw_only=True):
+    columns: list[str]
+    options: PairOptions
+    paths: list[str]
+    shared_vocab: bool
+    tokenizer: str | None
+    markers: Markers
+    statistics: Statistics
+    key: str = ""
 
 
 def vocabulary_file(column: str) -> str:
@@ -52,14 +64,16 @@ def _spilled(batches: Iterator[dict[str, Ragged]], folder: Path, seen: Callable[
     return pa.ipc.open_stream(file)
 
 
-@dataclass(frozen=True)
-class Preparation:
-    files: dict[str, str]  # by column
-    pairs: PairOptions
-    vocabularies: VocabularyOptions
-    tokenizer: Any
+class Prepare(Task[None]):
+    """It has one job. `files` are by column."""
 
-    def __post_init__(self) -> None:
+    kind = PARALLEL
+    revision = 1
+
+    def __init__(
+        self, files: dict[str, str], pairs: PairOptions, vocabularies: VocabularyOptions, tokenizer: Any
+    ) -> None:
+        self.files, self.pairs, self.vocabularies, self.tokenizer = files, pairs, vocabularies, tokenizer
         if self.tokenizer is not None:
             self.vocabularies.refuse_beside_tokenizer()
             if len(self.files) > 2:
@@ -79,9 +93,11 @@ class Preparation:
     def _stamps(self) -> dict[str, Stamp]:
         return {column: Stamp.of(path) for column, path in self.files.items()}
 
-    @property
-    def size(self) -> int:
-        return sum(stamp.size for stamp in self._stamps.values())
+    def start(self, left: list[Job[None]], execution: Execution) -> AbstractContextManager[Advance]:
+        return progress_bar("Preparing", sum(stamp.size for stamp in self._stamps.values()), "B")
+
+    def describe(self, jobs: object, receipts: list[Receipt]) -> tuple[object, dict[str, bytes]]:
+        return receipts[0].facts, {}
 
     @property
     def paths(self) -> list[str]:
@@ -92,7 +108,7 @@ class Preparation:
         """Stands for the tokenizer."""
         if self.tokenizer is None:
             return None
-        return key_of([(each.key, each.specials) for each in self._snapshots.values()])
+        return key_of([(each.key, each.specials.key) for each in self._snapshots.values()])
 
     @cached_property
     def key(self) -> str:
@@ -100,9 +116,8 @@ class Preparation:
         for column, path in self.files.items():
             self._stamps[column].settle()
             contents[column] = identify(path, self._stamps[column]), Format.of(path).compression
-        shaping = {name: value for name, value in vars(self.vocabularies).items() if "_vocabs" not in name}
-        shaping |= {"source_vocab": None, "target_vocab": None}
-        return key_of(FORMAT_VERSION, PLACES, contents, self.pairs, shaping, self._plan.given, self.coding_key)
+        shaping = self.pairs.key, self.vocabularies.vocabulary_key, self._plan.given, self.coding_key
+        return key_of(self.key_for("places.ipc", contents, *shaping), self.max_shard_bytes)
 
     def reader(self) -> PairReader:
         coder: Coder
@@ -113,8 +128,7 @@ class Preparation:
         )
         return PairReader(self.files, self.pairs, coder)
 
-    def write(self, writer: ShardWriter, advance: Callable[[int], None]) -> dict[str, Any]:
-        """Write the shards and the vocabularies. Returns the facts about them."""
+    def __call__(self, work: None, writer: ShardWriter, advance: Advance) -> PairFacts:
         reader, lengths = self.reader(), Lengths()
         coder = reader.coder
         added = [coder.added(side) for side in SIDES]
@@ -155,11 +169,16 @@ class Preparation:
         attached = {TOKENIZER: config.encode()} if config else {}
         for name, data in (files | attached).items():
             (writer.folder / name).write_bytes(data)
-        checksums = {name: digest_of(str(writer.folder / name)) for name in (PLACES, *attached)}
-        facts = {"input": shown(self.files["source"]), "columns": list(self.files), "options": options}
-        facts |= {"paths": self.paths, "attached": checksums}
-        facts |= {"shared_vocab": self.vocabularies.shared_vocab or self.tokenizer is not None}
-        facts |= {"tokenizer": self.coding_key, "markers": coder.markers, "statistics": statistics}
-        return dict(
-            msgspec.to_builtins(facts | {"files": {name: Hash(data).hexdigest() for name, data in files.items()}})
+        return PairFacts(
+            input=shown(self.files["source"]),
+            attached={name: digest_of(str(writer.folder / name)) for name in (PLACES, *attached)},
+            files={name: Hash(data).hexdigest() for name, data in files.items()},
+            columns=list(self.files),
+            options=pick(PairOptions, vars(options)),
+            paths=self.paths,
+            shared_vocab=self.vocabularies.shared_vocab or self.tokenizer is not None,
+            tokenizer=self.coding_key,
+            markers=coder.markers,
+            statistics=statistics,
+            key=self.key,
         )

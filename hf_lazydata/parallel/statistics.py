@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hf_lazydata.packing.buckets import Bucket, bucket_of
-from hf_lazydata.ragged import Array
+from hf_lazydata.base.ragged import Array
+from hf_lazydata.parallel.buckets import Bucket, bucket_of
 from hf_lazydata.stores.report import labelled
 
 BITS = 32

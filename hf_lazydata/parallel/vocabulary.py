@@ -13,21 +13,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hf_lazydata.base.ragged import Array
+from hf_lazydata.base.threads import cores
 from hf_lazydata.errors import InputError, OptionError, shown
-from hf_lazydata.parallel.options import SIDES, Vocabulary, VocabularyOptions, column_name, of_side
-from hf_lazydata.ragged import Array
-from hf_lazydata.threads import cores
+from hf_lazydata.parallel.options import SIDES, GivenVocab, VocabularyOptions, column_name, of_side
 
 SPECIALS = ["<pad>", "<unk>", "<s>", "</s>"]
 PAD, UNK, BOS, EOS = range(4)
 Vocab = dict[str, int]
 
 
-class Counts(NamedTuple):
+class WordCounts(NamedTuple):
     words: pa.Array
     counts: Array
 
-    def with_words(self, words: pa.Array, counts: Array | None = None) -> tuple["Counts", Array]:
+    def with_words(self, words: pa.Array, counts: Array | None = None) -> tuple["WordCounts", Array]:
         """Also gives the place of each of `words`. Those that were there keep theirs."""
         if not len(words):
             return self, np.empty(0, np.int32)
@@ -35,7 +35,7 @@ class Counts(NamedTuple):
         places = encoded.indices.to_numpy()
         sums = np.bincount(places, counts, len(encoded.dictionary)).astype(np.int64, copy=False)
         sums[: len(self.counts)] += self.counts
-        return Counts(encoded.dictionary, sums), places
+        return WordCounts(encoded.dictionary, sums), places
 
 
 class Numbered(NamedTuple):
@@ -47,7 +47,7 @@ class Numbered(NamedTuple):
         return cls(vocab, pc.index_in(words, pa.array(list(vocab), words.type)).fill_null(UNK).to_numpy())
 
 
-def built(seen: Counts, cap: int, min_count: int, multiple: int) -> Numbered:
+def built(seen: WordCounts, cap: int, min_count: int, multiple: int) -> Numbered:
     """By count, then by code points, both descending. UTF-8 sorts as code points do."""
     ids = pc.index_in(seen.words, pa.array([*SPECIALS, ""], seen.words.type)).fill_null(-1).to_numpy().copy()
     is_word = (ids < 0) & (seen.counts >= min_count)
@@ -74,7 +74,7 @@ def to_json(vocab: Vocab) -> bytes:
     return msgspec.json.format(msgspec.json.encode(vocab), indent=4)
 
 
-def loaded(given: Vocabulary) -> Vocab:
+def loaded(given: GivenVocab) -> Vocab:
     name = "The vocabulary" if isinstance(given, dict) else shown(given)
     try:
         vocab = given if isinstance(given, dict) else json.loads(Path(given).expanduser().read_bytes())
@@ -114,12 +114,12 @@ class VocabularyPlan:
                 raise OptionError("With shared_vocab, source_vocab and target_vocab must be the same. Pass just one.")
             self.given |= dict.fromkeys(SIDES, given[0])
 
-    def _built(self, seen: Counts, column: str) -> Numbered:
+    def _built(self, seen: WordCounts, column: str) -> Numbered:
         options, side = self._options, column.partition("_")[0]
         limits = of_side(options.num_words, side), of_side(options.word_min_count, side)
         return built(seen, *limits, options.pad_vocab_to_multiple_of)
 
-    def vocabularies(self, counts: Mapping[str, Counts]) -> dict[str, Numbered]:
+    def vocabularies(self, counts: Mapping[str, WordCounts]) -> dict[str, Numbered]:
         done = {column: Numbered.of(vocab, counts[column].words) for column, vocab in self.given.items()}
         if self._options.shared_vocab and "source" not in done:
             both, places = counts["source"].with_words(*counts["target"])

@@ -1,1 +1,1 @@
-"""Files and datasets to batches of documents: finding, identity, pieces, and a reader per format."""
+"""Sources: finding files, dividing them into pieces, and a reader for each format, all of which give `Batch`es."""

@@ -1,48 +1,96 @@
-"""A text column of Arrow data as documents."""
+"""Which columns a task wants, and finding them in a record whatever their letter case."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-import pyarrow as pa
+from hf_lazydata.errors import InputError, MissingColumnError
 
-from hf_lazydata.sources.source import BadRecord, Source, find_column, no_column
-
-TEXT_TYPES = {pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view()}
+KINDS = {dict: "an object", list: "a list", str: "a string", bool: "true or false", type(None): "null"}
 
 
-def text_field(source: Source, schema: pa.Schema) -> str:
-    """The name that the text column has in `schema`."""
-    wanted = source.options.text_column
-    try:
-        if (index := find_column(wanted, schema.names)) is None:
-            raise no_column(wanted, schema.names)
-        name, kind = schema.names[index], schema.types[index]
-        if (kind.value_type if pa.types.is_dictionary(kind) else kind) not in {*TEXT_TYPES, pa.null()}:
-            raise BadRecord(f"column {name!r} holds {kind}, not strings", "Name a column of text with text_column=")
-    except BadRecord as problem:
-        raise source.error(None, problem) from None
-    return str(name)
+class BadRecord(Exception):
+    """Raised by code that knows what is wrong with a record, for the reader that knows where it is."""
+
+    def __init__(self, cause: str, remedy: str = "Fix the record", kind: type[InputError] = InputError) -> None:
+        self.cause, self.remedy, self.kind = cause, remedy, kind
 
 
-def fields_to_read(source: Source, schema: pa.Schema) -> list[str]:
-    if not (wanted := source.options.fields):
-        return [text_field(source, schema)]
-    # Without any of them all are read, so that the error can list them.
-    return [name for name in schema.names if name.strip().casefold() in wanted] or list(schema.names)
+def cut_off() -> BadRecord:
+    return BadRecord("the file is cut off here", "Fetch it again")
 
 
-def documents_in(source: Source, batch: pa.RecordBatch, first_row: int) -> Iterator[Any]:
-    if source.options.fields:
-        return source.records(enumerate(batch.to_pylist(), first_row))
-    return iter([as_texts(source, batch.column(0), first_row)])
+def find_column(wanted: str, columns: Sequence[str]) -> int | None:
+    """The position of a column, by its exact name or else regardless of letter case and surrounding spaces."""
+    found = [index for index, name in enumerate(columns) if name == wanted] or [
+        index for index, name in enumerate(columns) if name.strip().casefold() == wanted.strip().casefold()
+    ]
+    if len(found) > 1:
+        names = ", ".join(repr(columns[index]) for index in found)
+        raise BadRecord(f"several columns could be {wanted!r}: {names}", "Rename all but one")
+    return found[0] if found else None
 
 
-def as_texts(source: Source, column: pa.Array, first_row: int) -> pa.Array:
-    """Arrow's readers do not check that strings are UTF-8."""
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary.cast(pa.large_binary()).take(column.indices)
-    data = column.cast(pa.large_binary())
-    data.validate(full=True)
-    texts, rows = source.validated(data, range(first_row, first_row + len(data)))
-    source.found(rows)
-    return texts
+def listed(columns: Sequence[str]) -> str:
+    return ", ".join(repr(name[:60]) for name in columns[:30]) or "none"
+
+
+def no_column(wanted: str, columns: Sequence[str]) -> BadRecord:
+    cause = f"there is no column {wanted!r} (columns: {listed(columns)})"
+    return BadRecord(cause, "Name the right one with text_column=", MissingColumnError)
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """
+    Attributes:
+        texts: Columns that every record has, each holding a string or null.
+        values: Columns of any values, which read as None where a record lacks them.
+        any_of: Groups of `values`, of which a record needs one whole.
+    """
+
+    texts: tuple[str, ...] = ()
+    values: tuple[str, ...] = ()
+    any_of: tuple[tuple[str, ...], ...] = ()
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.texts + self.values
+
+    @property
+    def only_text(self) -> str | None:
+        """The column's name, if one of text is all that is wanted. Readers have faster ways for that."""
+        return self.texts[0] if len(self.texts) == 1 and not self.values else None
+
+    def find(self, columns: Sequence[str]) -> list[int | None]:
+        """The position of each of `names` among a record's `columns`."""
+        found = {name: find_column(name, columns) for name in self.names}
+        for name in self.texts:
+            if found[name] is None:
+                raise no_column(name, columns)
+        if self.any_of and not any(None not in map(found.get, group) for group in self.any_of):
+            groups = ", nor ".join(" with ".join(map(repr, group)) for group in self.any_of)
+            cause = f"there is no column {groups} (columns: {listed(columns)})"
+            raise BadRecord(cause, "Rename the columns", MissingColumnError)
+        return list(found.values())
+
+    @cached_property
+    def _keys(self) -> dict[tuple[str, ...], list[str | None]]:
+        return {}
+
+    def values_in(self, record: object) -> list[Any]:
+        """The value of each of `names` in a JSON record."""
+        if not isinstance(record, dict):
+            kind, example = KINDS.get(type(record), "a number"), json.dumps({self.names[0]: "..."})
+            raise BadRecord(f"the record is {kind}, not an object", f"Write each record as {example}")
+        if (keys := self._keys.get(columns := tuple(record))) is None:
+            keys = [None if at is None else columns[at] for at in self.find(columns)]
+            if len(self._keys) < 1000:
+                self._keys[columns] = keys
+        values = list(map(record.get, keys))
+        for key, text in zip(keys[: len(self.texts)], values, strict=False):
+            if text is not None and not isinstance(text, str):
+                raise BadRecord(f"{key!r} is {KINDS.get(type(text), 'a number')}, not a string")
+        return values

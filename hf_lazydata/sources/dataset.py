@@ -1,4 +1,4 @@
-"""A `datasets.Dataset` as pieces. Its fingerprint does not follow its contents, so the text itself is hashed."""
+"""A `datasets.Dataset` as a source. Its fingerprint does not follow its contents, so the text itself is hashed."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,26 +6,26 @@ from typing import Any
 
 import pyarrow as pa
 
+from hf_lazydata.base.keys import Hash, key_of
+from hf_lazydata.base.ragged import Ragged
 from hf_lazydata.errors import InputError
-from hf_lazydata.hashing import Hash, key_of
-from hf_lazydata.ragged import Ragged
-from hf_lazydata.sources.batches import Texts
-from hf_lazydata.sources.columns import as_texts, text_field
-from hf_lazydata.sources.identity import Extent
+from hf_lazydata.sources.columnar import batch_of, fields_to_read
+from hf_lazydata.sources.columns import Wanted
 from hf_lazydata.sources.options import ReadOptions
-from hf_lazydata.sources.source import Source, Tally
+from hf_lazydata.sources.pieces import Division
+from hf_lazydata.sources.scan import Batch, Extent, Scan, Tally
 
-NAME = "the dataset"
+DATASET = "the dataset"  # what stands for a file's name
 ROWS = 1024
-
-
-def _source(options: ReadOptions, tally: Tally) -> Source:
-    return Source(NAME, Extent(0, 0, ""), None, options, tally, unit="row")
 
 
 def _column(dataset: Any, start: int, stop: int) -> pa.Array:
     column = dataset[start:stop].column(0).cast(pa.large_binary())
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def _scan(options: ReadOptions, wanted: Wanted, tally: Tally) -> Scan:
+    return Scan(DATASET, Extent(0, 0, ""), None, options, wanted, tally, unit="row")
 
 
 @dataclass(frozen=True)
@@ -35,40 +35,49 @@ class DatasetPiece:
     size: int
     key: str
     options: ReadOptions
+    wanted: Wanted
 
     def __str__(self) -> str:
-        return f"rows {self.rows.start} to {self.rows.stop - 1} of {NAME}"
+        return f"rows {self.rows.start} to {self.rows.stop - 1} of {DATASET}"
 
-    def read(self, tally: Tally) -> Iterator[Texts]:
-        source = _source(self.options, tally)
-        source.lines_before = self.rows.start - 1
+    def read(self, tally: Tally) -> Iterator[Batch]:
+        scan = _scan(self.options, self.wanted, tally)
+        scan.lines_before = self.rows.start - 1
         for start in self.rows[::ROWS]:
             column = _column(self.dataset, start, min(start + ROWS, self.rows.stop))
             tally.advance(len(Ragged.from_binary(column).values))
-            yield as_texts(source, column, start - self.rows.start + 1)
+            fields = {self.wanted.texts[0]: "text"}
+            yield batch_of(scan, pa.record_batch({"text": column}), fields, start - self.rows.start + 1)
 
     def confirm(self) -> None:
         """Arrow tables do not change."""
 
     def origins(self, lines_before: int) -> list[tuple[str, int]]:
-        return [(NAME, self.rows.start - 1)]  # a dataset's rows count from 0
+        return [(DATASET, self.rows.start - 1)]  # a dataset's rows count from 0
 
 
-def plan_dataset(dataset: Any, options: ReadOptions, piece_size: int) -> list[DatasetPiece]:
-    if dataset.format["type"] == "custom":
-        raise InputError("The dataset has a transform, which is not applied to its stored text. Use .map instead.")
-    name = text_field(_source(options, Tally()), dataset.data.schema)
-    dataset = dataset.select_columns([name]).with_format("arrow")
-    pieces, digest, first, size = [], Hash(), 0, 0
-    for start in range(0, len(dataset), ROWS):
-        stop = min(start + ROWS, len(dataset))
-        column = _column(dataset, start, stop)
-        data = Ragged.from_binary(column)
-        for part in (data.offsets, data.values, column.is_null().to_numpy(zero_copy_only=False)):
-            digest.update(part.data)
-        size += len(data.values)
-        if size >= piece_size or stop == len(dataset):
-            key = key_of(NAME, digest.hexdigest(), options.skips)
-            pieces.append(DatasetPiece(dataset, range(first, stop), size, key, options))
-            digest, first, size = Hash(), stop, 0
-    return pieces
+@dataclass(frozen=True)
+class DatasetSource:
+    dataset: Any
+    options: ReadOptions
+    wanted: Wanted
+    is_many_small_files = False
+
+    def pieces(self, division: Division) -> list[DatasetPiece]:
+        if self.dataset.format["type"] == "custom":
+            raise InputError("The dataset has a transform, which is not applied to its stored text. Use .map instead.")
+        fields = fields_to_read(_scan(self.options, self.wanted, Tally()), self.dataset.data.schema)
+        dataset = self.dataset.select_columns(list(fields.values())).with_format("arrow")
+        pieces, digest, first, size = [], Hash(), 0, 0
+        for start in range(0, len(dataset), ROWS):
+            stop = min(start + ROWS, len(dataset))
+            column = _column(dataset, start, stop)
+            data = Ragged.from_binary(column)
+            for part in (data.offsets, data.values, column.is_null().to_numpy(zero_copy_only=False)):
+                digest.update(part.data)
+            size += len(data.values)
+            if size >= division.piece_size or stop == len(dataset):
+                key = key_of("the dataset", digest.hexdigest(), self.options.skips)
+                pieces.append(DatasetPiece(dataset, range(first, stop), size, key, self.options, self.wanted))
+                digest, first, size = Hash(), stop, 0
+        return pieces

@@ -9,11 +9,11 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import dropwhile, islice, zip_longest
+from itertools import dropwhile, islice
 from typing import Any
 
-from hf_lazydata.sources.batches import Texts
-from hf_lazydata.sources.source import BadRecord, Source, cut_off, find_column, looks_misread, no_column
+from hf_lazydata.sources.columns import BadRecord, cut_off, find_column, no_column
+from hf_lazydata.sources.scan import Batch, Scan, looks_misread
 
 DELIMITERS = ",\t;|"
 # In a file of one column nothing parts cells. No decoded text holds this character.
@@ -25,8 +25,8 @@ QUOTING = 'Put the cell in double quotes and write each " within it as ""'
 
 
 class _Blocks(io.RawIOBase):
-    def __init__(self, source: Source) -> None:
-        self._blocks = source.utf8_blocks()
+    def __init__(self, scan: Scan) -> None:
+        self._blocks = scan.utf8_blocks()
         self._data = memoryview(b"")
         self._since_line_end = 0
 
@@ -80,14 +80,14 @@ def _candidates(wanted: str, lines: list[str]) -> Iterator[_Header]:
                     break
 
 
-def _find_header(source: Source, lines: list[str]) -> _Header:
-    names = source.options.columns
+def _find_header(scan: Scan, lines: list[str]) -> _Header:
+    names = scan.wanted.names
     wanted = next((name for name in names if any(_candidates(name, lines))), names[0])
     candidates = _candidates(wanted, lines)
     if (header := next(candidates, None)) is None:
         first = next(line for line in lines if line.strip())
         cells = max((_cells([first], each) for each in DELIMITERS), key=len)
-        raise source.invalid_text() if looks_misread(first) else no_column(wanted, cells)
+        raise scan.invalid_text() if looks_misread(first) else no_column(wanted, cells)
     if _named(header.cells) == 1 < len(header.cells):  # a title that reads like the column
         header = next((each for each in candidates if _named(each.cells) > 1), header)
     # What stands above is a title only if it is narrower, or as wide and set apart. Else it may be the real header.
@@ -100,20 +100,20 @@ def _find_header(source: Source, lines: list[str]) -> _Header:
     return header
 
 
-def _text(cells: list[str], header: _Header) -> str:
+def _values(cells: list[str], header: _Header, positions: list[int | None]) -> list[Any]:
     # A cell too many, even an empty one, may mean that a delimiter in the text has cut it short.
     if header.column < len(cells) <= len(header.cells) and not any(cells[header.width :]):
-        return cells[header.column]
+        return [None if at is None or at >= len(cells) else cells[at] for at in positions]
     if not "".join(cells).strip():
-        return ""
+        return [""] * len(positions)
     raise BadRecord(f"the row has {len(cells)} cells where the header has {header.width}", QUOTING)
 
 
 class _Lines:
     """The file's lines, with those of the current row kept so that they can be read again."""
 
-    def __init__(self, source: Source) -> None:
-        self._stream = io.TextIOWrapper(io.BufferedReader(_Blocks(source)), "utf-8", "hf_lazydata.mark", newline="")
+    def __init__(self, scan: Scan) -> None:
+        self._stream = io.TextIOWrapper(io.BufferedReader(_Blocks(scan)), "utf-8", "hf_lazydata.mark", newline="")
         self._again: deque[str] = deque()
         self.row: list[str] = []
         self.number = 1  # of the row's first line
@@ -134,21 +134,16 @@ class _Lines:
         self.number += after
 
 
-def _rows(source: Source, lines: _Lines, header: _Header) -> Iterator[tuple[int, Any]]:
+def _rows(scan: Scan, lines: _Lines, header: _Header) -> Iterator[tuple[int, list[Any]]]:
+    positions = scan.wanted.find(header.cells)
     while True:
         try:
             for cells in csv.reader(lines, delimiter=header.delimiter, skipinitialspace=header.spaced, strict=True):
                 try:
                     if cells:
-                        text = _text(cells, header)
-                        record = (
-                            dict(zip_longest(header.cells, cells[: len(header.cells)]))
-                            if source.options.fields
-                            else None
-                        )
-                        yield lines.number, text if record is None else record
+                        yield lines.number, _values(cells, header, positions)
                 except BadRecord as problem:
-                    source.bad(lines.number, problem)
+                    scan.bad(lines.number, problem)
                 lines.next_row(len(lines.row))
             return
         except csv.Error as error:
@@ -156,29 +151,29 @@ def _rows(source: Source, lines: _Lines, header: _Header) -> Iterator[tuple[int,
                 raise
             if lines.cut_off and "end of data" in str(error):
                 return
-            source.bad(lines.number, BadRecord("a quote in this row is not closed where its cell ends", QUOTING))
+            scan.bad(lines.number, BadRecord("a quote in this row is not closed where its cell ends", QUOTING))
             lines.next_row(1)  # what the open quote swallowed are rows of their own
 
 
-def _records(source: Source) -> Iterator[tuple[int, str]]:
-    lines = _Lines(source)
+def _records(scan: Scan) -> Iterator[tuple[int, list[Any]]]:
+    lines = _Lines(scan)
     try:
         if list(islice(dropwhile(str.isspace, lines), HEADER_WITHIN)):
-            header = _find_header(source, lines.row)
+            header = _find_header(scan, lines.row)
             lines.next_row(header.lines_before)
             next(csv.reader(lines, delimiter=header.delimiter))
             lines.next_row(len(lines.row))
-            yield from _rows(source, lines, header)
+            yield from _rows(scan, lines, header)
     except BadRecord as problem:
-        raise source.error(1, problem) from None
+        raise scan.error(1, problem) from None
     except csv.Error:
         cause = f"a cell is longer than the limit of {MAX_CELL:,} characters"
         remedy = "Look for an unclosed quote, or save this document as a text file"
-        raise source.error(lines.number, BadRecord(cause, remedy)) from None
+        raise scan.error(lines.number, BadRecord(cause, remedy)) from None
     if lines.cut_off:
-        source.bad(lines.number, cut_off())
+        scan.bad(lines.number, cut_off())
 
 
-def read(source: Source) -> Iterator[Texts]:
+def read(scan: Scan) -> Iterator[Batch]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
-    return source.records(_records(source))
+    return scan.batches(_records(scan))

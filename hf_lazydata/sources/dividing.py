@@ -5,20 +5,18 @@ so appending to a file leaves the earlier pieces as they were.
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from hf_lazydata.hashing import read_range
+from hf_lazydata.io.files import read_range
 from hf_lazydata.sources.formats import Format
 from hf_lazydata.sources.json_array import starts_array
 from hf_lazydata.sources.options import ReadOptions
+from hf_lazydata.sources.pieces import FindCut
 from hf_lazydata.sources.streams import with_lf
 
 WINDOW = 1 << 16
 LINE_END = rb"(?:\r\n|\r(?!\n)|\n)"
-
-# Given a text, finds a position where tokenizing may be cut and the context to carry over the cut.
-FindCut = Callable[[bytes], tuple[int, str] | None]
 
 
 def _read(path: str, start: int, size: int) -> bytes:

@@ -7,12 +7,10 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from hf_lazydata.errors import InputError, NotFoundError, OptionError, shown, without_credentials
-from hf_lazydata.remote import listing
-from hf_lazydata.remote.files import Remote
-from hf_lazydata.remote.service import StorageOptions
-from hf_lazydata.remote.urls import is_url
-
-PathLike = str | os.PathLike[str]
+from hf_lazydata.io import listing
+from hf_lazydata.io.files import PathLike
+from hf_lazydata.io.remote import Remote
+from hf_lazydata.io.service import StorageOptions, is_url
 
 # What describes a corpus rather than belongs to it. As in datasets, these are read only when they are named.
 METADATA = {"README.md", "config.json", "dataset_info.json", "dataset_infos.json", "dataset_dict.json"}

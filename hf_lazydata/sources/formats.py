@@ -7,27 +7,27 @@ from typing import NamedTuple
 
 from hf_lazydata.errors import InputError, shown
 from hf_lazydata.sources import columnar, delimited, json_array, json_lines, text
-from hf_lazydata.sources.batches import Texts
-from hf_lazydata.sources.source import Source, cut_off
+from hf_lazydata.sources.columns import cut_off
+from hf_lazydata.sources.scan import Batch, Scan
 
 
-def _read_json(source: Source) -> Iterator[Texts]:
+def _read_json(scan: Scan) -> Iterator[Batch]:
     """A .json file holds an array, or else lines."""
-    blocks = source.utf8_blocks()
+    blocks = scan.utf8_blocks()
     first = b""
     try:
         while not first.strip() and (block := next(blocks, None)) is not None:
             first += block
     except EOFError:
-        source.bad(1, cut_off())
+        scan.bad(1, cut_off())
         return
-    is_array = source.extent.start == 0 and json_array.starts_array(first)
-    yield from (json_array if is_array else json_lines).read(source, chain([first], blocks))
+    is_array = scan.extent.start == 0 and json_array.starts_array(first)
+    yield from (json_array if is_array else json_lines).read(scan, chain([first], blocks))
 
 
-READERS: dict[str, Callable[[Source], Iterator[Texts]]] = {
+READERS: dict[str, Callable[[Scan], Iterator[Batch]]] = {
     "text": text.read,
-    "jsonl": lambda source: json_lines.read(source, source.utf8_blocks()),
+    "jsonl": lambda scan: json_lines.read(scan, scan.utf8_blocks()),
     "json": _read_json,
     "csv": delimited.read,
     "parquet": columnar.read_parquet,

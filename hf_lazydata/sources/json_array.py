@@ -3,11 +3,12 @@
 import json
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from hf_lazydata.sources import streams
-from hf_lazydata.sources.batches import Texts
-from hf_lazydata.sources.json_records import broken, document_of
-from hf_lazydata.sources.source import BadRecord, Source, cut_off
+from hf_lazydata.sources.columns import BadRecord, cut_off
+from hf_lazydata.sources.json_lines import broken
+from hf_lazydata.sources.scan import Batch, Scan
 
 SPACE = re.compile(r"[ \t\r\n]*")
 AFTER_ITEM = re.compile(r"[ \t\r\n]*([,\]])")
@@ -20,8 +21,8 @@ def starts_array(data: bytes) -> bool:
 
 
 class _Items:
-    def __init__(self, source: Source, blocks: Iterator[bytes]) -> None:
-        self._source = source
+    def __init__(self, scan: Scan, blocks: Iterator[bytes]) -> None:
+        self._source = scan
         self._blocks = streams.decoded(blocks, "utf-8")
         self._text, self._at, self.line = "", 0, 1
         self.cut_off = False
@@ -86,8 +87,8 @@ class _Items:
         return False
 
 
-def _records(source: Source, blocks: Iterator[bytes]) -> Iterator[tuple[int, str | None]]:
-    items, column = _Items(source, blocks), source.options.columns[0]
+def _records(scan: Scan, blocks: Iterator[bytes]) -> Iterator[tuple[int, list[Any]]]:
+    items, column = _Items(scan, blocks), scan.wanted.names[0]
     items.take()
     after, number = items.take() if items.peek() == "]" else ",", 0
     while after == ",":
@@ -95,28 +96,25 @@ def _records(source: Source, blocks: Iterator[bytes]) -> Iterator[tuple[int, str
         line, number = items.line, number + 1
         try:
             value = items.item()
-            yield (
-                line,
-                value if isinstance(value, str) and not source.options.fields else document_of(value, source.options),
-            )
+            yield line, [value] if isinstance(value, str) and scan.wanted.only_text else scan.wanted.values_in(value)
         except BadRecord as problem:
-            source.bad(line, BadRecord(f"in item {number}, {problem.cause}", problem.remedy, problem.kind))
+            scan.bad(line, BadRecord(f"in item {number}, {problem.cause}", problem.remedy, problem.kind))
         except EOFError:
-            return source.bad(line, cut_off())
+            return scan.bad(line, cut_off())
         except (ValueError, RecursionError) as error:
             fault = BadRecord(f"in item {number}, {broken(error).cause}")
-            fault = source.invalid_text() if items.peek() == "\0" else fault
-            if source.options.skips and not items.pass_over(column):
-                raise source.error(line, fault, "; it cannot be skipped, as its end is unclear") from None
-            source.bad(line, fault)
+            fault = scan.invalid_text() if items.peek() == "\0" else fault
+            if scan.options.skips and not items.pass_over(column):
+                raise scan.error(line, fault, "; it cannot be skipped, as its end is unclear") from None
+            scan.bad(line, fault)
         after = items.take()
     if not after or (after == "]" and not items.peek() and items.cut_off):
-        source.bad(items.line, cut_off())
+        scan.bad(items.line, cut_off())
     elif after != "]" or items.peek():
         cause = "more follows the array's end" if after == "]" else f"a comma is missing after item {number}"
-        raise source.error(items.line, BadRecord(cause, "Fix the file"))
+        raise scan.error(items.line, BadRecord(cause, "Fix the file"))
     return None
 
 
-def read(source: Source, blocks: Iterator[bytes]) -> Iterator[Texts]:
-    return source.records(_records(source, blocks))
+def read(scan: Scan, blocks: Iterator[bytes]) -> Iterator[Batch]:
+    return scan.batches(_records(scan, blocks))

@@ -5,20 +5,52 @@ Arrow's 1 MB limit, a blank line, a null, a fault) is read line by line.
 """
 
 import json
+import re
 from collections.abc import Iterator
+from typing import Any
 
 import msgspec
 import pyarrow as pa
 import pyarrow.json
 
+from hf_lazydata.base.utf8 import count_lines
 from hf_lazydata.sources import streams
-from hf_lazydata.sources.batches import Texts
-from hf_lazydata.sources.json_records import broken, document_of, long_text
-from hf_lazydata.sources.source import BadRecord, Source, cut_off, looks_misread
-from hf_lazydata.utf8 import count_lines
+from hf_lazydata.sources.columns import BadRecord, cut_off
+from hf_lazydata.sources.scan import Batch, Scan, looks_misread
 
 # Below this, a call to Arrow costs more than it saves.
 ARROW_MIN_BYTES = 1 << 13
+
+
+# A JSON string can be cut before a character that starts an escape or is no part of one, but not between the
+# halves of a surrogate pair.
+STRING_CUT = re.compile(rb"(?<!\\)(?:\\(?!u[dD][c-fC-F])|[^\\u0-9a-fA-F\x80-\xbf])")
+
+
+def broken(error: ValueError | RecursionError) -> BadRecord:
+    cause = error.msg.removesuffix(" at") if isinstance(error, json.JSONDecodeError) else str(error)
+    return BadRecord(f"this is not valid JSON ({cause})")
+
+
+def _unescaped(string: memoryview) -> Iterator[tuple[bytes, bool]]:
+    start, end = 1, len(string) - 1
+    while start < end:
+        match = STRING_CUT.search(string, start + streams.BLOCK_BYTES, end)
+        stop = match.start() if match else end
+        yield msgspec.json.decode(b"".join([b'"', string[start:stop], b'"'])).encode(), stop == end
+        start = stop
+
+
+def _long_text(record: memoryview, column: str) -> Iterator[tuple[bytes, bool]] | None:
+    """A long record's text in fragments, each with whether it is the last. None if the record is not plain."""
+    try:
+        string = memoryview(msgspec.json.decode(record, type=dict[str, msgspec.Raw])[column])
+        # A first pass finds any fault before a fragment is passed on.
+        if string[0] == ord('"') and [last for _, last in _unescaped(string)]:
+            return _unescaped(string)
+    except (ValueError, KeyError, RecursionError):
+        pass
+    return None
 
 
 def _parse_block(block: memoryview, lines: int, column: str) -> pa.Array | None:
@@ -37,7 +69,7 @@ def _parse_block(block: memoryview, lines: int, column: str) -> pa.Array | None:
     return texts.chunk(0) if texts.num_chunks == 1 and len(texts) == lines and not texts.null_count else None
 
 
-def _parse_lines(source: Source, block: memoryview, first_line: int) -> Iterator[tuple[int, str | None]]:
+def _parse_lines(scan: Scan, block: memoryview, first_line: int) -> Iterator[tuple[int, list[Any]]]:
     data = bytes(block)
     for number, line in enumerate(data.split(b"\n" if b"\n" in data else b"\r"), first_line):
         try:
@@ -51,26 +83,27 @@ def _parse_lines(source: Source, block: memoryview, first_line: int) -> Iterator
                 try:
                     record = json.loads(text)
                 except (ValueError, RecursionError) as error:
-                    raise source.invalid_text() if looks_misread(text) else broken(error) from None
-            yield number, document_of(record, source.options)
+                    raise scan.invalid_text() if looks_misread(text) else broken(error) from None
+            yield number, scan.wanted.values_in(record)
         except BadRecord as problem:
-            is_first = number == 1 and source.extent.start == 0
+            is_first = number == 1 and scan.extent.start == 0
             if is_first and line.lstrip().startswith(b"["):
                 problem.remedy = "If the file is one JSON array, name it .json. Else fix the record"
             elif is_first and line.strip() == b"{":
                 problem.remedy = "Write each record on one line, or the records as one array"
-            source.bad(number, problem)
+            scan.bad(number, problem)
 
 
-def _read_one(source: Source, record: bytearray, line: int) -> Iterator[Texts]:
-    is_long = len(record) > streams.BLOCK_BYTES and not source.options.fields
-    fragments = long_text(memoryview(record), source.options.text_column) if is_long else None
-    if fragments:
-        source.found([line])
-    yield from fragments or source.records(_parse_lines(source, memoryview(record), line))
+def _read_one(scan: Scan, record: bytearray, line: int) -> Iterator[Batch]:
+    column = scan.wanted.only_text if len(record) > streams.BLOCK_BYTES else None
+    if fragments := column and _long_text(memoryview(record), column):  # it is never whole as a Python string
+        for index, (data, last) in enumerate(fragments):
+            yield scan.fragment(data, [] if index else [line], last=last)
+    else:
+        yield from scan.batches(_parse_lines(scan, memoryview(record), line))
 
 
-def read(source: Source, blocks: Iterator[bytes]) -> Iterator[Texts]:
+def read(scan: Scan, blocks: Iterator[bytes]) -> Iterator[Batch]:
     line = 1
     pending = bytearray()  # a line that began in an earlier block
     try:
@@ -80,21 +113,22 @@ def read(source: Source, blocks: Iterator[bytes]) -> Iterator[Texts]:
             if stop and pending:
                 start = data.find(b"\n") + 1
                 pending += view[:start]
-                yield from _read_one(source, pending, line)
+                yield from _read_one(scan, pending, line)
                 pending, line = bytearray(), line + 1
             if stop > start:
                 block = view[start:stop]
                 lines = count_lines(block)
-                texts = None if source.options.fields else _parse_block(block, lines, source.options.text_column)
-                if texts is not None:
-                    source.found(range(line, line + lines))
-                yield from source.records(_parse_lines(source, block, line)) if texts is None else [texts]
+                texts = _parse_block(block, lines, column) if (column := scan.wanted.only_text) else None
+                if texts is None:
+                    yield from scan.batches(_parse_lines(scan, block, line))
+                else:
+                    yield scan.batch(texts, range(line, line + lines))
                 line += lines
             pending += view[stop:]
-            source.check_size(line, len(pending))
+            scan.check_size(line, len(pending))
     except EOFError:
-        source.bad(line, cut_off())
+        scan.bad(line, cut_off())
         return
-    source.tally.line_ends = line - 1
+    scan.tally.line_ends = line - 1
     if pending:
-        yield from _read_one(source, pending, line)
+        yield from _read_one(scan, pending, line)

@@ -2,32 +2,40 @@
 
 import codecs
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Literal
 
 from hf_lazydata.errors import OptionError
-from hf_lazydata.options import one_of
+from hf_lazydata.options import Options
 
 SEPARATORS = {"document": None, "paragraph": "\n\n", "line": "\n"}
 
 
 @dataclass(frozen=True, kw_only=True)
-class RecordOptions:
+class EncodingOptions(Options):
     """
     Attributes:
-        encoding: The encoding of the files.
-        on_bad_records: "error" stops at a record that cannot be read; "skip" drops, counts and locates it.
+        encoding: The encoding of the files. It is never guessed.
     """
 
     encoding: str = "utf-8"
-    on_bad_records: str = "error"
 
     def __post_init__(self) -> None:
-        one_of("on_bad_records", self.on_bad_records, ["error", "skip"])
+        super().__post_init__()
         try:
             "".encode(self.encoding)
         except (LookupError, TypeError):
             raise OptionError(f"Python knows no text encoding {self.encoding!r}. Try 'cp1252' or 'utf-16'.") from None
         object.__setattr__(self, "encoding", codecs.lookup(self.encoding).name.removesuffix("-sig"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecordOptions(EncodingOptions):
+    """
+    Attributes:
+        on_bad_records: "error" stops at a record that cannot be read; "skip" drops, counts and locates it.
+    """
+
+    on_bad_records: Literal["error", "skip"] = "error"
 
     @property
     def skips(self) -> bool:
@@ -44,14 +52,11 @@ class ReadOptions(RecordOptions):
     """
 
     text_column: str = "text"
-    sample_by: str | None = None
+    sample_by: Literal["document", "paragraph", "line"] | None = None
     separator: str | None = None
-    # Where a subclass names fields, readers give whole records with those, in place of one column's text.
-    fields: ClassVar[tuple[str, ...]] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        one_of("sample_by", self.sample_by, [*SEPARATORS, None])
         if not isinstance(self.text_column, str):
             raise OptionError(f"text_column must be the name of one column, not {self.text_column!r}.")
         if self.separator is not None:
@@ -59,11 +64,6 @@ class ReadOptions(RecordOptions):
                 raise OptionError(f"separator must be a string that is not empty, not {self.separator!r}.")
             if self.sample_by is not None:
                 raise OptionError("sample_by and separator both say what a document is. Pass only one of them.")
-
-    @property
-    def columns(self) -> tuple[str, ...]:
-        """Those that a reader looks for, the usual one first."""
-        return self.fields or (self.text_column,)
 
     @property
     def boundary(self) -> str | None:

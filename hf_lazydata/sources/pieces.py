@@ -1,23 +1,37 @@
-"""A piece is the input of one job: a range of a large file, or several small files."""
+"""A source is input that can be divided into pieces. A piece is the input of one job."""
 
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
+from hf_lazydata.base.keys import key_of
+from hf_lazydata.base.threads import concurrently
 from hf_lazydata.errors import ChangedInputError, InputError, MissingColumnError, shown
-from hf_lazydata.hashing import key_of
-from hf_lazydata.remote.files import Remote
-from hf_lazydata.sources.batches import Texts
+from hf_lazydata.io.files import Stamp, identify, unreadable
+from hf_lazydata.io.remote import Remote
+from hf_lazydata.sources.columns import Wanted
 from hf_lazydata.sources.formats import READERS, Format
-from hf_lazydata.sources.identity import Extent, Stamp, identify, unreadable
+from hf_lazydata.sources.memo import HashMemo
 from hf_lazydata.sources.options import ReadOptions
-from hf_lazydata.sources.source import Source, Tally
-from hf_lazydata.threads import concurrently
+from hf_lazydata.sources.scan import Batch, Extent, Scan, Tally
 
 MAX_SAMPLES = 32
 FILES_AHEAD = 16
 FETCHED_BYTES = 2 << 20
+
+
+# Given a text, finds a position where tokenizing may be cut and the context to carry over the cut.
+FindCut = Callable[[bytes], tuple[int, str] | None]
+
+
+class Division(NamedTuple):
+    """How a task wants its input divided."""
+
+    piece_size: int
+    memo: HashMemo
+    find_cut: FindCut
+    cut_key: str  # stands for `find_cut` in the memo
 
 
 class Piece(Protocol):
@@ -29,13 +43,22 @@ class Piece(Protocol):
     def key(self) -> str:
         """Covers the contents and the options that change how they read, but not where they are kept."""
 
-    def read(self, tally: Tally) -> Iterator[Texts]: ...
+    def read(self, tally: Tally) -> Iterator[Batch]: ...
 
     def confirm(self) -> None:
         """Raise if the contents are no longer those that the key was made from."""
 
     def origins(self, lines_before: int) -> list[tuple[str, int]]:
         """For each span, the name of its file and the lines before it, given those to the end of the last piece."""
+
+
+class Source(Protocol):
+    @property
+    def is_many_small_files(self) -> bool:
+        """Reading those is all Python and system calls, at which threads only get in each other's way."""
+
+    def pieces(self, division: Division) -> Sequence[Piece]:
+        """They depend on the contents and on `division`, never on the number of workers."""
 
 
 class Span(NamedTuple):
@@ -68,8 +91,11 @@ class Span(NamedTuple):
 
 @dataclass(frozen=True)
 class FilePiece:
+    """A range of a large file, or several small files."""
+
     spans: list[Span]
     options: ReadOptions
+    wanted: Wanted
 
     def __str__(self) -> str:
         first = self.spans[0]
@@ -101,12 +127,14 @@ class FilePiece:
     def _is_remote(self) -> bool:
         return any(isinstance(span.path, Remote) for span in self.spans)
 
-    def read(self, tally: Tally) -> Iterator[Texts]:
+    def read(self, tally: Tally) -> Iterator[Batch]:
         # Small remote files are fetched ahead, or each would cost a wait for the network.
         spans = concurrently(Span.fetched, self.spans, FILES_AHEAD) if self._is_remote else self.spans
         for index, (path, format, stamp, extent) in enumerate(spans):
             try:
-                yield from READERS[format.name](Source(path, extent, format.compression, self.options, tally, index))
+                yield from READERS[format.name](
+                    Scan(path, extent, format.compression, self.options, self.wanted, tally, index)
+                )
             except OSError as error:
                 raise unreadable(path, error) from error
             except UnicodeError as error:
@@ -129,7 +157,7 @@ def check_columns(pieces: Sequence[Piece]) -> None:
     for piece in pieces:
         if isinstance(piece, FilePiece):
             for span in (span for span in piece.spans if span.format.name != "text" and span.extent.start == 0):
-                samples.setdefault((os.path.dirname(span.path), span.format), FilePiece([span], piece.options))
+                samples.setdefault((os.path.dirname(span.path), span.format), replace(piece, spans=[span]))
     for sample in list(samples.values())[1:MAX_SAMPLES]:  # the first is about to be read anyway
         try:
             next(sample.read(Tally()), None)

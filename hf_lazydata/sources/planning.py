@@ -1,6 +1,6 @@
-"""Files to pieces. The plan depends on the files' contents and the piece size, never on the worker count."""
+"""Files as a source: large ones are divided into pieces, and small ones share a piece."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import pairwise
@@ -8,20 +8,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hf_lazydata.hashing import key_of
-from hf_lazydata.remote.files import Remote
-from hf_lazydata.sources.dividing import FindCut, boundaries, divider_for
+from hf_lazydata.base.keys import key_of
+from hf_lazydata.base.threads import concurrently, cores
+from hf_lazydata.io.files import Stamp, identify, unreadable
+from hf_lazydata.io.progress import Advance, progress_bar
+from hf_lazydata.io.remote import Remote
+from hf_lazydata.sources.columns import Wanted
+from hf_lazydata.sources.dividing import boundaries, divider_for
 from hf_lazydata.sources.formats import Format
-from hf_lazydata.sources.identity import WHOLE, Extent, HashMemo, Stamp, identify, unreadable
+from hf_lazydata.sources.memo import WHOLE, HashMemo
 from hf_lazydata.sources.options import ReadOptions
-from hf_lazydata.sources.pieces import FilePiece, Span
-from hf_lazydata.threads import concurrently, cores
+from hf_lazydata.sources.pieces import Division, FilePiece, FindCut, Span
+from hf_lazydata.sources.scan import Extent
 
 # Files from this size on get jobs of their own, unless there are too many of them: each job makes a shard, and a
 # process can map only about 65,000 files.
 OWN_JOB_BYTES = 1_000_000
 MAX_OWN_JOBS = 4096
 FILES_PER_JOB = 4096
+SMALL_FILE = 50_000
 
 
 class _File(NamedTuple):
@@ -32,19 +37,19 @@ class _File(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Planner:
+class _Planner:
     options: ReadOptions
     piece_size: int
     memo: HashMemo
     find_cut: FindCut
-    cut_rule: str  # stands for `find_cut` in the memo
+    cut_key: str
 
     def _rule(self, path: str, format: Format, stamp: Stamp) -> str:
         if stamp.size <= self.piece_size or divider_for(format, self.options, self.find_cut) is None:
             return WHOLE
         if isinstance(path, Remote) and not path.has_ranges:
             return WHOLE
-        return key_of(self.piece_size, format, self.options.boundary or self.cut_rule)
+        return key_of(self.piece_size, format, self.options.boundary or self.cut_key)
 
     def _file(self, path: str, stamp: Stamp) -> _File:
         format = Format.of(path)
@@ -66,7 +71,7 @@ class Planner:
             for ((start, context), (stop, next_context)), digest in zip(ranges, digests, strict=True)
         ]
 
-    def _spans(self, paths: Sequence[str], advance: Callable[[int], None]) -> Iterator[Span]:
+    def spans(self, paths: Sequence[str], advance: Advance) -> Iterator[Span]:
         files = list(map(self._file, paths, Stamp.of_all(paths)))
         known = [self.memo.recall(file.path, file.stamp, file.rule) for file in files]
         each: Any = concurrently if any(isinstance(path, Remote) for path in paths) else map
@@ -82,10 +87,23 @@ class Planner:
             finally:
                 pool.shutdown(cancel_futures=True)
 
-    def plan(self, paths: Sequence[str], advance: Callable[[int], None]) -> list[FilePiece]:
-        """`advance(1)` is called for each file."""
-        spans = list(self._spans(paths, advance))
-        return [FilePiece(group, self.options) for group in _groups(spans, self.piece_size)]
+
+@dataclass
+class Files:
+    paths: Sequence[str]
+    options: ReadOptions
+    wanted: Wanted
+    is_many_small_files: bool = False  # known once the pieces are
+
+    def pieces(self, division: Division) -> list[FilePiece]:
+        with progress_bar("Hashing", len(self.paths), " files", delay=1) as advance:
+            spans = list(_Planner(self.options, *division).spans(self.paths, advance))
+        self.is_many_small_files = sum(span.size for span in spans) < len(self.paths) * SMALL_FILE
+        return [FilePiece(group, self.options, self.wanted) for group in _groups(spans, division.piece_size)]
+
+    def unhashed(self) -> FilePiece:
+        """All files as one piece, for reading that stores nothing."""
+        return FilePiece(Span.unhashed(self.paths), self.options, self.wanted)
 
 
 def _groups(spans: list[Span], piece_size: int) -> Iterator[list[Span]]:

@@ -11,8 +11,8 @@ from typing import Any
 from isal import igzip_lib
 
 from hf_lazydata.errors import InputError, shown
-from hf_lazydata.hashing import read_range
-from hf_lazydata.remote.files import Remote
+from hf_lazydata.io.files import read_range
+from hf_lazydata.io.remote import Remote
 
 if sys.version_info >= (3, 14):
     from compression import zstd

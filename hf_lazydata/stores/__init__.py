@@ -1,1 +1,1 @@
-"""Stored rows, read lazily."""
+"""Stores and their documents: building, opening and selecting, and what is known of where they came from."""

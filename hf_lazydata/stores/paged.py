@@ -3,16 +3,18 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, pairwise
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike
 
-from hf_lazydata.chunks import Chunk
+from hf_lazydata.base.chunks import Chunk
+from hf_lazydata.base.ragged import Array, Ragged
 from hf_lazydata.errors import OptionError
-from hf_lazydata.ragged import Array, Ragged
-from hf_lazydata.stores.records import Records, chunks_of
+from hf_lazydata.jobs.location import Location
+from hf_lazydata.jobs.manifest import Manifest
+from hf_lazydata.stores.column import Column, chunks_of
 
 OPEN_PAGES = 32
 
@@ -37,42 +39,32 @@ class Page(NamedTuple):
         return cls(documents, tokens, tail)
 
 
-class Pages(Protocol):
-    @property
-    def fingerprint(self) -> str: ...
-
-    @property
-    def is_near(self) -> bool:
-        """Whether all shards can be on this machine at once."""
-
-    def holds(self, index: int) -> bool:
-        """Whether this shard is on this machine now."""
-
-    def shard(self, index: int, *, only_start: bool = False) -> Iterable[pa.RecordBatch]: ...
-
-
-class PagedRecords(Records):
+class PagedColumn(Column):
     width = None
 
-    def __init__(self, shards: Pages, pages: Sequence[Page], field: str, dtype: DTypeLike) -> None:
+    def __init__(
+        self, location: Location, manifest: Manifest, pages: Sequence[Page], field: str, dtype: DTypeLike
+    ) -> None:
         super().__init__([], dtype)
-        self._shards, self._pages, self._field = shards, pages, field
+        self._location, self._pages, self._field = location, pages, field
+        self._shards = [(receipt.key, shard) for receipt in manifest.jobs for shard in receipt.shards]
+        self._is_near = location.fits(sum(manifest.shard_bytes))
         self._firsts = list(accumulate((page.documents for page in pages), initial=0))
         self._positions = list(accumulate((page.tokens for page in pages), initial=0))
-        self.count, self.size, self.digest = self._firsts[-1], self._positions[-1], shards.fingerprint
-        self._open: dict[int, Records] = {}
+        self.count, self.size, self.digest = self._firsts[-1], self._positions[-1], manifest.fingerprint
+        self._open: dict[int, Column] = {}
 
     @property
     def edges(self) -> list[tuple[int, int]]:
         """The documents that have ended, and the tokens, before each shard and after the last."""
         return list(zip(self._firsts, self._positions, strict=True))
 
-    def _page(self, index: int) -> Records:
-        """Its first record may be the end of a document, and its last the start of one."""
+    def _page(self, index: int) -> Column:
+        """Its first document may be the end of a document, and its last the start of one."""
         if (page := self._open.get(index)) is None:
-            page = Records(chunks_of(self._shards.shard(index), self._field), self.dtype)
+            page = Column(chunks_of(self._location.batches(*self._shards[index]), self._field), self.dtype)
             # A mapping would keep the space of a copy that was removed.
-            kept = [each for each in list(self._open.items()) if self._shards.holds(each[0])]
+            kept = [each for each in list(self._open.items()) if self._location.holds(self._shards[each[0]][1])]
             self._open = dict([*kept[1 - OPEN_PAGES :], (index, page)])
         return page
 
@@ -84,9 +76,9 @@ class PagedRecords(Records):
             return self._positions[page + 1] - self._pages[page].tail
         return self._positions[page] + self._page(page).position(index - self._firsts[page])
 
-    def record_at(self, position: int) -> int:
+    def document_at(self, position: int) -> int:
         page = bisect_right(self._positions, position) - 1
-        return self._firsts[page] + self._page(page).record_at(position - self._positions[page])
+        return self._firsts[page] + self._page(page).document_at(position - self._positions[page])
 
     def get(self, index: int) -> Array:
         return self.read(self.position(index), self.position(index + 1))
@@ -107,7 +99,7 @@ class PagedRecords(Records):
         """Tokens `start` to `stop`, with the documents at either end cut."""
         for page, begin, end in self._overlaps(start, stop):
             at, only_start = 0, begin == 0 and end < self._pages[page].tokens // 8
-            for chunk in chunks_of(self._shards.shard(page, only_start=only_start), self._field):
+            for chunk in chunks_of(self._location.batches(*self._shards[page], only_start=only_start), self._field):
                 rows = chunk.rows
                 if len(cuts := np.unique(rows.offsets.astype(np.int64).clip(begin - at, end - at))) > 1:
                     yield Chunk(Ragged(rows.values[cuts[0] : cuts[-1]], cuts - cuts[0]), chunk.first, chunk.last)
@@ -143,7 +135,7 @@ class PagedRecords(Records):
                 yield lengths
 
     def _refuse_if_far(self) -> None:
-        if not self._shards.is_near:
+        if not self._is_near:
             raise OptionError(
                 "This store is larger than its shard cache, so batches of random rows would fetch a shard for each. "
                 "Read it with lazy.blocks(store, ..., streaming=True).shuffle(), or raise shard_cache_size."

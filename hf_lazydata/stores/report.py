@@ -32,7 +32,8 @@ class Report:
         documents_read == documents_kept + sum(documents_dropped.values())
         tokens_read + special_tokens_added + tokens_repeated == tokens_kept + sum(tokens_dropped.values())
 
-    >>> print(lazy.tokenize("corpus.jsonl", "openai-community/gpt2").report)
+    >>> store.report.documents_read, store.report.documents_kept
+    (9, 8)
     """
 
     tokenizer: str = "unknown"

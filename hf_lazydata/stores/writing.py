@@ -1,14 +1,23 @@
-"""A store of the user's own texts or arrays."""
+"""`write_store`: a store of the user's own texts or arrays."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import DTypeLike
 
-from hf_lazydata.errors import InputError
-from hf_lazydata.ragged import Ragged
-from hf_lazydata.shards.writer import ShardWriter
+from hf_lazydata.base.ragged import Ragged
+from hf_lazydata.errors import InputError, OptionError
+from hf_lazydata.io.files import PathLike, local_folder
+from hf_lazydata.io.progress import Advance
+from hf_lazydata.jobs.location import Folder
+from hf_lazydata.jobs.options import ShardOptions
+from hf_lazydata.jobs.running import Execution, Job, Task
+from hf_lazydata.jobs.writer import ShardWriter
+from hf_lazydata.options import takes
+from hf_lazydata.stores.shards import ShardStore
 
 BATCH_BYTES = 4 << 20
 
@@ -48,7 +57,7 @@ def _column(values: list[Any], dtype: np.dtype[Any] | None) -> pa.Array:
     return Ragged.from_arrays(values, dtype).to_arrow()
 
 
-def write_records(records: Iterable[Any], dtype: Any, writer: ShardWriter) -> dict[str, Any]:
+def _write(records: Iterable[Any], dtype: Any, writer: ShardWriter) -> None:
     dtypes: dict[str, np.dtype[Any] | None] = {}
     held: dict[str, list[Any]] = {}
     size = 0
@@ -76,4 +85,41 @@ def write_records(records: Iterable[Any], dtype: Any, writer: ShardWriter) -> di
         raise InputError("There are no records to write.")
     if held:
         flush()
-    return {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class WriteStoreOptions(ShardOptions):
+    """
+    Attributes:
+        dtype: The type of the arrays, or a dict of them by field. By default it is that of the first array, and int32
+            for lists of integers. A value that does not fit is an error.
+        overwrite: Replace an earlier store. A folder that holds anything else is never replaced.
+    """
+
+    dtype: DTypeLike | Mapping[str, DTypeLike] | None = None
+    overwrite: bool = False
+
+
+class _WriteRecords(Task[Iterable[Any]]):
+    kind = "records"
+
+    def __init__(self, options: WriteStoreOptions) -> None:
+        self._dtype, self.max_shard_bytes = options.dtype, options.shard_bytes
+
+    def __call__(self, work: Iterable[Any], writer: ShardWriter, advance: Advance) -> object:
+        _write(work, self._dtype, writer)
+        return {}
+
+
+@takes(WriteStoreOptions)
+def write_store(path: PathLike, records: Iterable[Any], options: WriteStoreOptions) -> None:
+    """Write texts, flat arrays, or dicts of those as a store. It appears whole or not at all.
+
+    >>> lazy.write_store("pairs", [{"prompt": "Two and two?", "input_ids": [4]}])
+    >>> lazy.open_store("pairs", field="prompt")[0]
+    'Two and two?'
+    """
+    if isinstance(records, str | dict):
+        raise OptionError("records must be an iterable of records, such as a list of strings or of dicts.")
+    folder = Folder(local_folder(path), overwrite=options.overwrite)
+    ShardStore.build(_WriteRecords(options), [Job("", records, "the records")], folder, Execution())

@@ -5,8 +5,8 @@ import random
 import pyarrow as pa
 import pytest
 
+from hf_lazydata.base.ragged import Ragged
 from hf_lazydata.engines import unicode
-from hf_lazydata.ragged import Ragged
 
 MEMBERS = "\u0295\u088f\ua7ce\U00011de0"
 

@@ -5,7 +5,7 @@ import random
 import pytest
 from tokenizers import Regex, Tokenizer, models, pre_tokenizers
 
-from hf_lazydata.engines.patterns import PATTERNS
+from hf_lazydata.engines.bpe_guards import PATTERNS
 from tests.support.engines import check, sweep
 from tests.support.tokenizers import wrap
 

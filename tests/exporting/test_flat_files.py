@@ -8,7 +8,7 @@ import pytest
 from datasets import Dataset
 
 import hf_lazydata as lazy
-from hf_lazydata.exporting import destination
+from hf_lazydata.io import atomic
 from tests.support import oracle
 from tests.support.command import command
 from tests.support.texts import DATA, documents, write, write_jsonl
@@ -76,9 +76,9 @@ def test_what_does_not_fit_is_an_error_and_the_old_export_stays(tmp_path, format
 
 def test_a_failure_between_the_two_files_puts_both_back(tmp_path, monkeypatch):
     lazy.export(ids([1, 2]), tmp_path / "a", format="megatron")
-    place = destination._place
+    place = atomic.put_file
     monkeypatch.setattr(
-        destination, "_place", lambda staged, target: 1 / 0 if staged.name == "1" else place(staged, target)
+        atomic, "put_file", lambda target, staged: 1 / 0 if staged.name == "1" else place(target, staged)
     )
     with pytest.raises(ZeroDivisionError):
         lazy.export(ids([3], [4, 5]), tmp_path / "a", True, format="megatron")

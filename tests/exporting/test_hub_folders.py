@@ -13,8 +13,7 @@ import yaml
 from datasets import Dataset, IterableDataset, load_dataset, load_from_disk
 
 import hf_lazydata as lazy
-from hf_lazydata import atomic
-from hf_lazydata.exporting import destination
+from hf_lazydata.io import atomic
 from tests.support import oracle
 from tests.support.command import command
 from tests.support.processes import run
@@ -117,17 +116,17 @@ def test_a_record_cannot_reach_outside_its_folder(tmp_path):
 
 @pytest.mark.parametrize("step", range(6))
 def test_a_failure_at_any_step_leaves_the_old_export_whole(tmp_path, monkeypatch, step):
-    out, calls, place = tmp_path / "out", [], destination._place
+    out, calls, place = tmp_path / "out", [], atomic.put_file
     lazy.export(numbers(1, 2, 3), out, max_shard_size=2500)
     count = len(contents(out))
 
-    def failing(staged, target):
+    def failing(target, staged):
         calls.append(target)
         if len(calls) == step + 1:
             raise random.Random(step).choice([KeyboardInterrupt(), OSError(28, "No space left on device")])
-        place(staged, target)
+        place(target, staged)
 
-    monkeypatch.setattr(destination, "_place", failing)
+    monkeypatch.setattr(atomic, "put_file", failing)
     with pytest.raises((KeyboardInterrupt, lazy.LazyDataError)):
         lazy.export(numbers(4, 5, 6), out, overwrite=True, max_shard_size=2500)
     assert firsts(out) == [1, 2, 3]

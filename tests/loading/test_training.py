@@ -8,10 +8,10 @@ import trl
 from datasets import Dataset, load_dataset
 
 import hf_lazydata as lazy
-from tests.chats.test_chats import template, with_template
 from tests.support.chats import chats, write_chats
 from tests.support.texts import documents, write_jsonl
 from tests.support.tokenizers import BERT, load
+from tests.tokenizing.test_chats import template, with_template
 
 TEXTS = documents(0, 120, words=12)
 SETTINGS = {"max_steps": 24, "learning_rate": 1e-2, "logging_steps": 6, "report_to": [], "save_strategy": "no"}

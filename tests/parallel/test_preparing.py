@@ -11,8 +11,8 @@ import transformers
 from datasets import load_dataset
 
 import hf_lazydata as lazy
-from hf_lazydata.packing.buckets import define_buckets
-from hf_lazydata.parallel import lines
+from hf_lazydata.parallel import reading
+from hf_lazydata.parallel.buckets import define_buckets
 from tests.support.command import command
 from tests.support.parallel import FOLDER, KNOWN, SETTINGS, files, pair, prepare
 from tests.support.texts import documents, write
@@ -75,7 +75,7 @@ def test_budgets_are_not_exceeded_silently(tmp_path):
 @pytest.mark.parametrize("seed", range(3))
 def test_words_are_split_and_counted_as_python_does(tmp_path, monkeypatch, small_blocks, seed):
     small_blocks(500)
-    monkeypatch.setattr(lines, "BATCH_BYTES", 400)
+    monkeypatch.setattr(reading, "BATCH_BYTES", 400)
     rng = random.Random(seed)
     spaces = [c for c in map(chr, range(0x3001)) if c.isspace() and c != "\n"] + ["\u200b", "\ufeff", "\u180e"]
     words = ["a", "b", "é", "<pad>", "</s>", "<unk>", "<pad9>", "<pad10>", "灯"]

@@ -14,7 +14,7 @@ from datasets import load_dataset
 import hf_lazydata as lazy
 from hf_lazydata.errors import shown
 from hf_lazydata.hf.sharded.inputs import described
-from hf_lazydata.remote import files
+from hf_lazydata.io import remote
 from tests.support import formats, oracle
 from tests.support import hub as stand_in
 from tests.support.processes import run
@@ -26,7 +26,7 @@ TEXTS = documents(0, 400)
 
 @pytest.fixture(autouse=True)
 def small_requests(monkeypatch, quick_retries):
-    monkeypatch.setattr(files, "REQUEST_BYTES", 5000)
+    monkeypatch.setattr(remote, "REQUEST_BYTES", 5000)
 
 
 def rows(data_files, tokenizer, **options):

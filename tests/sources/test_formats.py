@@ -7,7 +7,7 @@ from datasets import load_dataset
 
 import hf_lazydata as lazy
 from hf_lazydata import LazyDataError
-from hf_lazydata.sources import source
+from hf_lazydata.sources import scan
 from tests.support import oracle
 from tests.support.formats import PACKERS, WRITERS, arrow, parquet
 from tests.support.reading import read
@@ -111,7 +111,7 @@ def test_an_arrow_stream_that_is_cut(tmp_path):
 
 @pytest.mark.parametrize("name", ["a.jsonl", "a.json"])
 def test_a_record_past_the_limit_is_refused_without_reading_on(tmp_path, monkeypatch, small_blocks, name):
-    monkeypatch.setattr(source, "MAX_RECORD_BYTES", 5000)
+    monkeypatch.setattr(scan, "MAX_RECORD_BYTES", 5000)
     small_blocks(1000)
     write(tmp_path / name, (b"[" if name == "a.json" else b"") + b'\n{"text": "' + b"x" * 10**6)
     with pytest.raises(LazyDataError, match="line 2: the record is longer than the limit of 5,000 bytes"):

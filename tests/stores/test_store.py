@@ -61,7 +61,7 @@ def test_windows(tmp_path, count):
     lazy.write_store(tmp_path / "s", rows, max_shard_size=2000)
     indices = np.array([299, *rng.choices(range(300), k=count)])
     for chosen in (indices, indices[indices % 60 < 20]):
-        found, lengths = lazy.open_store(tmp_path / "s").contents.records.windows(chosen, 9)
+        found, lengths = lazy.open_store(tmp_path / "s").column().windows(chosen, 9)
         assert [row[:n].tolist() for row, n in zip(found, lengths, strict=True)] == [rows[i] for i in chosen]
 
 

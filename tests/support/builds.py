@@ -10,7 +10,7 @@ from transformers import AutoTokenizer
 
 import hf_lazydata as lazy
 import hf_lazydata.engines.bpe
-from hf_lazydata.tokenizing import Tokenize
+from hf_lazydata.tokenizing.text import Tokenize
 
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload([__name__, "transformers.tokenization_utils_tokenizers"])

@@ -2,11 +2,12 @@
 
 import re
 
-from hf_lazydata.sources.batches import Fragment
-from hf_lazydata.sources.identity import HashMemo
+from hf_lazydata.sources.columns import Wanted
+from hf_lazydata.sources.memo import HashMemo
 from hf_lazydata.sources.options import ReadOptions
-from hf_lazydata.sources.planning import Planner
-from hf_lazydata.sources.source import Tally
+from hf_lazydata.sources.pieces import Division
+from hf_lazydata.sources.planning import Files
+from hf_lazydata.sources.scan import Tally
 
 
 def any_word_end(data):
@@ -15,8 +16,9 @@ def any_word_end(data):
 
 
 def plan(folder, paths, piece_size=10**9, **options):
-    planner = Planner(ReadOptions(**options), piece_size, HashMemo(folder / "memo"), any_word_end, "test")
-    return planner.plan(paths, lambda _: None)
+    reading = ReadOptions(**options)
+    files = Files(paths, reading, Wanted((reading.text_column,)))
+    return files.pieces(Division(piece_size, HashMemo(folder / "memo"), any_word_end, "test"))
 
 
 def read(path, **options):
@@ -24,10 +26,11 @@ def read(path, **options):
     texts, skipped, parts, lines = [], [], [], 0
     for piece in plan(path.parent, [str(path)], **options):
         tally = Tally()
-        for item in piece.read(tally):
-            if isinstance(item, Fragment):
-                parts.append(bytes(item.data).decode())
-                if item.last:
+        for batch in piece.read(tally):
+            item = batch.texts
+            if batch.is_fragment:
+                parts.append(bytes(item[0]).decode())
+                if batch.last:
                     texts.append("".join(parts))
                     parts = []
             elif isinstance(item, list):

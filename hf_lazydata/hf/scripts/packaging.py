@@ -9,12 +9,12 @@ import posixpath
 from collections.abc import Iterator
 from typing import Any
 
-from hf_lazydata.atomic import put, writing_to
+from hf_lazydata.base.keys import Hash, key_of
 from hf_lazydata.errors import ScriptError, shown
-from hf_lazydata.hashing import Hash, key_of
 from hf_lazydata.hf.scripts import loaded
 from hf_lazydata.hf.scripts.locating import Script
 from hf_lazydata.hf.scripts.revived import REVIVED
+from hf_lazydata.io.atomic import put, writing_to
 
 
 def _imported(file: str, source: bytes, shown_as: str) -> Iterator[str]:

@@ -14,8 +14,7 @@ from datasets.streaming import extend_module_for_streaming
 from hf_lazydata.errors import ScriptError
 from hf_lazydata.hf.downloads import download_manager
 from hf_lazydata.hf.own_cache import OwnCacheBuilder, undefined_methods
-from hf_lazydata.hf.scripts.old_api import OldFeatures
-from hf_lazydata.hf.scripts.old_examples import adapter
+from hf_lazydata.hf.scripts.old_api import OldFeatures, adapter
 from hf_lazydata.hf.sharded.inputs import named_paths, stamps_key
 
 REVIVED = "_RevivedBuilder"

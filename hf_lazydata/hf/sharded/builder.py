@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import nullcontext
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -11,25 +10,23 @@ import datasets
 import fsspec
 from datasets.iterable_dataset import ArrowExamplesIterable, ExamplesIterable
 
+from hf_lazydata.base.keys import key_of
 from hf_lazydata.errors import NotFoundError, ScriptError
-from hf_lazydata.hashing import key_of
 from hf_lazydata.hf.downloads import download_manager
 from hf_lazydata.hf.own_cache import OwnCacheBuilder, check_split_name
-from hf_lazydata.hf.settings import caches_for, fetching, progress_bar
 from hf_lazydata.hf.sharded import publishing
-from hf_lazydata.hf.sharded.casting import common_features, recast
-from hf_lazydata.hf.sharded.generating import Generate, is_table
+from hf_lazydata.hf.sharded.casting import Recast, common_features
+from hf_lazydata.hf.sharded.generating import Generate, Generated, is_table
 from hf_lazydata.hf.sharded.inputs import Inputs
 from hf_lazydata.hf.sharded.planning import JobPlanner
+from hf_lazydata.io.files import folder_at
+from hf_lazydata.io.remote import Remote
+from hf_lazydata.io.service import with_token
+from hf_lazydata.jobs.options import BuildOptions
+from hf_lazydata.jobs.running import Execution, Job
 from hf_lazydata.options import one_of, pick
-from hf_lazydata.remote.files import Remote, folder_at
-from hf_lazydata.remote.service import with_token
-from hf_lazydata.shards.jobs import Job, Runner
-from hf_lazydata.shards.options import BuildOptions
-from hf_lazydata.shards.records import Manifest
-from hf_lazydata.sources.identity import HashMemo
-from hf_lazydata.stores.cached import CachedStore
-from hf_lazydata.stores.remote import copied_store
+from hf_lazydata.sources.memo import HashMemo
+from hf_lazydata.stores.shards import ShardStore
 
 # A builder's other attributes are its author's, and may change what it generates.
 FRAMEWORK_STATE = {"name", "hash", "base_path", "token", "repo_id", "storage_options", "dataset_name", "info"}
@@ -38,7 +35,7 @@ FRAMEWORK_STATE |= {"_cache_dir", "_cache_dir_root", "_cache_downloaded_dir", "_
 FRAMEWORK_STATE |= {"_output_dir", "_file_format", "_build_options", "_infers_features", "_content_key"}
 
 # The datasets made here know nothing of leases, so their stores stay safe from pruning until the process ends.
-_in_use: dict[object, CachedStore] = {}
+_in_use: dict[object, ShardStore] = {}
 
 
 class ShardedBuilder(OwnCacheBuilder):
@@ -51,11 +48,14 @@ class ShardedBuilder(OwnCacheBuilder):
     ...     def _info(self):
     ...         return datasets.DatasetInfo(features=datasets.Features(text=datasets.Value("string")))
     ...     def _split_generators(self, dl_manager):
-    ...         return [datasets.SplitGenerator("train", gen_kwargs={"files": ["a.txt", "b.txt"]})]
+    ...         return [datasets.SplitGenerator("train", gen_kwargs={"files": ["lines.txt"]})]
     ...     def _generate_examples(self, files):
     ...         for file in files:
-    ...             for number, line in enumerate(open(file)):
-    ...                 yield f"{file}:{number}", {"text": line}
+    ...             with open(file) as lines:
+    ...                 yield from ((f"{file}:{number}", {"text": line}) for number, line in enumerate(lines))
+    >>> lazy.register("raw_lines", Lines)
+    >>> datasets.load_dataset("raw_lines", split="train").column_names
+    ['text']
     """
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
@@ -69,37 +69,25 @@ class ShardedBuilder(OwnCacheBuilder):
     def _prepare_split(self, split_generator: datasets.SplitGenerator, **options: Any) -> None:
         raise ScriptError("The splits of a ShardedBuilder are prepared together, by download_and_prepare.")
 
-    def _plan(self, options: BuildOptions, memo: HashMemo, embed: bool) -> dict[str, list[Job[Any]]]:
+    def _plan(self, task: Generate, options: BuildOptions, memo: HashMemo) -> dict[str, list[Job[Any]]]:
         splits = self._split_generators(self.dl_manager)
         state = {name: value for name, value in vars(self).items() if name not in FRAMEWORK_STATE}
-        inputs = Inputs(memo, str(caches_for(options)[0].root.parent), with_token(self.storage_options, self.token))
-        planner = JobPlanner(self, splits, state, inputs, (options.shard_bytes, embed))
+        inputs = Inputs(memo, str(options.cache.root.parent), with_token(self.storage_options, self.token))
+        planner = JobPlanner(task, splits, state, inputs)
         for split in splits:
             check_split_name(str(split.name))
         if len(plan := {str(split.name): list(planner.jobs(split)) for split in splits}) != len(splits) or not plan:
             raise ScriptError(f"_split_generators has to give distinct splits, not {[each.name for each in splits]}.")
         return plan
 
-    def _build(self, jobs: list[Job[Any]], options: BuildOptions, embed: bool, layout: object) -> CachedStore:
-        cache, bucket = caches_for(options)
-        runner = Runner(bucket or cache, options.shard_bytes, options.force, options.num_proc, on_ray=options.on_ray)
-        facts = {"input": self.dataset_name}
-
-        def bar(_: object) -> Any:
-            return progress_bar(f"Generating {self.dataset_name}", None, " examples")
-
-        if bucket:
-            manifest = Manifest(kind="builder", facts=facts, jobs=runner.run(Generate(self, embed), jobs, bar)[0])
-            store = copied_store(bucket, manifest, cache, fetching, force=options.force, variant=layout)
-        else:
-            store = CachedStore.build("builder", runner, Generate(self, embed), jobs, bar, lambda _: facts, layout)
+    def _build(self, task: Generate, jobs: list[Job[Any]], options: BuildOptions) -> ShardStore:
+        store = ShardStore.build(task, jobs, options.location, options.execution)
+        store = store.on_this_machine(options.cache, options.force)
         if self._infers_features:
-            self.info.features, final = common_features(cache, jobs, store.manifest.jobs)
+            self.info.features, final = common_features(options.cache, jobs, store.manifest.jobs)
             if any(new is not old for new, old in zip(final, jobs, strict=True)):
                 _in_use[store.path] = store
-                quiet = nullcontext(lambda _: None)
-                runner = Runner(cache, options.shard_bytes)
-                store = CachedStore.build("builder", runner, recast, final, lambda _: quiet, lambda _: facts, layout)
+                store = ShardStore.build(Recast(task), final, options.cache, Execution())
         return store
 
     def download_and_prepare(
@@ -109,23 +97,24 @@ class ShardedBuilder(OwnCacheBuilder):
         file_format = file_format or "arrow"
         one_of("file_format", file_format, ["arrow", "parquet"])
         options = pick(BuildOptions, self._run_options(arguments))
-        cache, embed = caches_for(options)[0], file_format == "parquet"
+        cache, embed = options.cache, file_format == "parquet"
         downloads = cache.root.with_name("downloads") if options.cache_dir else datasets.config.DOWNLOADED_DATASETS_PATH
         self.dl_manager = download_manager(self, str(downloads), arguments)
         if self._infers_features:
             self.info.features = None
         memo = HashMemo(cache.hashes, forget=options.force)
-        plan = self._plan(options, memo, embed)
-        layout = [self.dataset_name, self.config.name, [(split, len(jobs)) for split, jobs in plan.items()]]
-        store = self._build([job for jobs in plan.values() for job in jobs], options, embed, layout)
+        task = Generate(self, embed, options.shard_bytes)
+        plan = self._plan(task, options, memo)
+        task.variant = [self.dataset_name, self.config.name, [(split, len(jobs)) for split, jobs in plan.items()]]
+        store = self._build(task, [job for jobs in plan.values() for job in jobs], options)
         memo.save()
-        _in_use[store.path], self._content_key = store, store.fingerprint
+        _in_use[store.path], self._content_key = store, store.manifest.fingerprint
 
         receipts, shards = iter(store.manifest.jobs), {}
         self.info.splits = datasets.SplitDict(dataset_name=self.dataset_name)
         for name, jobs in plan.items():
             own = list(islice(receipts, len(jobs)))
-            split = datasets.SplitInfo(name, num_bytes=sum(receipt.facts["data_bytes"] for receipt in own))
+            split = datasets.SplitInfo(name, num_bytes=sum(receipt.facts_as(Generated).data_bytes for receipt in own))
             publishing.record_lengths(split, [shard.rows for receipt in own for shard in receipt.shards])
             self.info.splits.add(split)
             shards[name] = [path for receipt in own for path in cache.shards(receipt)]
@@ -140,9 +129,9 @@ class ShardedBuilder(OwnCacheBuilder):
         else:
             self._copy(shards, os.fspath(output_dir or store.path), options)
 
-    def _link(self, shards: dict[str, list[Path]], store: CachedStore) -> None:
+    def _link(self, shards: dict[str, list[Path]], store: ShardStore) -> None:
         self._fs, self._output_dir = fsspec.filesystem("file"), str(store.path)
-        publishing.link(shards, store.path, self.dataset_name, self.info)
+        publishing.link(shards, Path(store.path), self.dataset_name, self.info)
 
     def _copy(self, shards: dict[str, list[Path]], url: str, options: BuildOptions) -> None:
         folder = folder_at(url, options.storage_options)

@@ -8,18 +8,18 @@ import datasets
 import pyarrow as pa
 from datasets.table import table_cast
 
-from hf_lazydata.hashing import key_of
-from hf_lazydata.hf.sharded.generating import GenerationError
-from hf_lazydata.hf.sharded.schemas import widened
-from hf_lazydata.shards.cache import Cache
-from hf_lazydata.shards.jobs import Job
-from hf_lazydata.shards.processes import Advance
-from hf_lazydata.shards.records import Receipt
-from hf_lazydata.shards.writer import ShardWriter, read_shard
+from hf_lazydata.base.keys import key_of
+from hf_lazydata.hf.sharded.columns import widened
+from hf_lazydata.hf.sharded.generating import Generate, Generated, GenerationError
+from hf_lazydata.io.progress import Advance
+from hf_lazydata.jobs.cache import Cache
+from hf_lazydata.jobs.manifest import Facts, Receipt
+from hf_lazydata.jobs.running import Job, Task
+from hf_lazydata.jobs.writer import ShardWriter, read_shard
 
 
 @dataclass(frozen=True)
-class Recast:
+class _Mismatched:
     name: str
     shards: list[Path]
     features: datasets.Features
@@ -29,17 +29,27 @@ def _mismatch(name: str, error: Exception) -> GenerationError:
     return GenerationError(f"The rows of {name} do not fit those before: {error}. Declare the features in _info().")
 
 
-def recast(work: Recast, writer: ShardWriter, advance: Advance) -> dict[str, Any]:
-    schema, data_bytes = work.features.arrow_schema, 0
-    for batch in (batch for path in work.shards for batch in read_shard(path)):
-        try:
-            table = table_cast(pa.table(batch), schema)
-        except (pa.ArrowException, TypeError, ValueError) as error:
-            raise _mismatch(work.name, error) from error
-        for part in table.to_batches():
-            writer.write(part)
-        data_bytes += table.nbytes
-    return {"data_bytes": data_bytes}
+class Recast(Task[_Mismatched]):
+    """Its store takes the place of the one that `generate` made."""
+
+    def __init__(self, generate: Generate) -> None:
+        self.kind, self.variant, self.max_shard_bytes = generate.kind, generate.variant, generate.max_shard_bytes
+        self._generate = generate
+
+    def describe(self, jobs: object, receipts: object) -> tuple[Facts, dict[str, bytes]]:
+        return self._generate.describe(jobs, receipts)
+
+    def __call__(self, work: _Mismatched, writer: ShardWriter, advance: Advance) -> Generated:
+        schema, data_bytes = work.features.arrow_schema, 0
+        for batch in (batch for path in work.shards for batch in read_shard(path)):
+            try:
+                table = table_cast(pa.table(batch), schema)
+            except (pa.ArrowException, TypeError, ValueError) as error:
+                raise _mismatch(work.name, error) from error
+            for part in table.to_batches():
+                writer.write(part)
+            data_bytes += table.nbytes
+        return Generated(data_bytes)
 
 
 def common_features(
@@ -61,6 +71,6 @@ def common_features(
         if all(each.equals(schema, check_metadata=True) for each in written):
             final.append(job)
         else:
-            key = key_of(job.key, receipt.shards, repr(features.to_dict()))
-            final.append(Job(key, Recast(job.name, cache.shards(receipt), features), job.name))
+            key = key_of(job.key, [shard.key for shard in receipt.shards], repr(features.to_dict()))
+            final.append(Job(key, _Mismatched(job.name, cache.shards(receipt), features), job.name))
     return features, final

@@ -17,7 +17,8 @@ from typing import Any
 
 import psutil
 
-from hf_lazydata.hashing import digest_of, key_of, value_key
+from hf_lazydata.base.keys import key_of, value_key
+from hf_lazydata.io.files import digest_of
 
 SCRIPTS = "hf_lazydata.hf.scripts.loaded."
 SHIPPED = "hf_lazydata.builders."

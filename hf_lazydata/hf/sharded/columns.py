@@ -13,8 +13,7 @@ import pyarrow.compute as pc
 from datasets.arrow_writer import OptimizedTypedSequence
 from datasets.features.features import cast_to_python_objects, encode_nested_example, generate_from_arrow_type
 from datasets.table import cast_array_to_feature
-
-from hf_lazydata.hf.sharded.schemas import holds_json
+from datasets.utils.json import get_json_field_paths_from_feature
 
 PLAIN_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_(), bytes: pa.binary()}
 LISTS = (datasets.List, datasets.LargeList)
@@ -113,3 +112,26 @@ def inferred_column(name: str, values: Sequence[Any], known: Any) -> tuple[pa.Ar
     if not sequence.trying_int_optimization and (array := _scalars(values)) is not None:
         return array, generate_from_arrow_type(array.type)
     return pa.array(sequence), sequence.get_inferred_type()
+
+
+def holds_json(feature: Any) -> bool:
+    """Stock code infers `Json` for values of mixed types."""
+    return bool(get_json_field_paths_from_feature(feature))
+
+
+def widened(known: datasets.Features, found: datasets.Features) -> datasets.Features:
+    """Features that fit both without changing a value. Raises ValueError if there are none."""
+    if known == found:
+        return known
+    if known.keys() != found.keys():
+        raise ValueError(f"the columns are {list(found)}, but earlier examples have {list(known)}")
+    features = datasets.Features(known)
+    for name in known:
+        old, new = (pa.schema([each.arrow_schema.field(name)]) for each in (known, found))
+        try:
+            both = pa.unify_schemas([old, new], promote_options="permissive")
+        except pa.ArrowException:
+            raise ValueError(f"{name!r} is {found[name]}, but {known[name]} in earlier examples") from None
+        if both != old:
+            features[name] = found[name] if both == new else datasets.Features.from_arrow_schema(both)[name]
+    return features

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from itertools import chain, islice
 from operator import itemgetter
@@ -9,18 +10,20 @@ from typing import Any
 
 import datasets
 import dill
+import msgspec
 import pyarrow as pa
 from datasets.table import embed_table_storage, table_cast
 from datasets.utils._dill import dumps
 
 from hf_lazydata.errors import LazyDataError
 from hf_lazydata.hf.scripts import packaging
-from hf_lazydata.hf.sharded.columns import declared_column, inferred_column, keeper
+from hf_lazydata.hf.sharded.columns import declared_column, inferred_column, keeper, widened
 from hf_lazydata.hf.sharded.inputs import confirm
-from hf_lazydata.hf.sharded.planning import Units
-from hf_lazydata.hf.sharded.schemas import widened
-from hf_lazydata.shards.processes import Advance
-from hf_lazydata.shards.writer import ShardWriter
+from hf_lazydata.io.files import Stamp
+from hf_lazydata.io.progress import Advance, progress_bar
+from hf_lazydata.jobs.manifest import Facts
+from hf_lazydata.jobs.running import Execution, Job, Task
+from hf_lazydata.jobs.writer import ShardWriter
 
 BATCH_BYTES = 4 << 20
 BATCH_ROWS = 2000
@@ -153,15 +156,37 @@ class _Batcher:
 
 
 @dataclass(frozen=True)
-class Generate:
-    """The task. With `embed`, files that Image and the like name by path are stored in the rows."""
+class Units:
+    """The `gen_kwargs` of each unit of one job, and the stamps of the files that they name."""
 
-    builder: Any
-    embed: bool
+    name: str
+    arguments: list[dict[str, Any]]
+    stamps: dict[str, Stamp]
+
+
+class Generated(msgspec.Struct):
+    data_bytes: int
+
+
+class Generate(Task[Units]):
+    """With `embed`, files that Image and the like name by path are stored in the rows."""
+
+    kind = "builder"
+    revision = 1
+
+    def __init__(self, builder: Any, embed: bool, max_shard_bytes: int) -> None:
+        self.builder, self.embed, self.max_shard_bytes = builder, embed, max_shard_bytes
 
     def __reduce__(self) -> tuple[Any, ...]:
         # This pickler takes along the globals that a class of a notebook uses.
-        return _restored, (packaging.sources_of(type(self.builder)), dumps(self.builder), self.embed)
+        scripts = packaging.sources_of(type(self.builder))
+        return _restored, (scripts, dumps(self.builder), self.embed, self.max_shard_bytes)
+
+    def start(self, left: list[Job[Units]], execution: Execution) -> AbstractContextManager[Advance]:
+        return progress_bar(f"Generating {self.builder.dataset_name}", None, " examples")
+
+    def describe(self, jobs: object, receipts: object) -> tuple[Facts, dict[str, bytes]]:
+        return Facts(input=self.builder.dataset_name), {}
 
     def _tables(self, units: Units, batcher: _Batcher) -> Iterator[pa.Table]:
         generate = getattr(self.builder, "_generate_tables", None) or self.builder._generate_examples
@@ -175,7 +200,7 @@ class Generate:
                 f"{type(self.builder).__name__} failed in {units.name}, {place}: {error!r}. Finished jobs are kept."
             ) from error
 
-    def __call__(self, units: Units, writer: ShardWriter, advance: Advance) -> dict[str, Any]:
+    def __call__(self, units: Units, writer: ShardWriter, advance: Advance) -> Generated:
         batcher = _Batcher(self.builder.info.features, self.builder._writer_batch_size or BATCH_ROWS)
         data_bytes = 0
         for table in self._tables(units, batcher):
@@ -184,9 +209,9 @@ class Generate:
             data_bytes += table.nbytes
             advance(len(table))
         confirm(units.stamps)
-        return {"data_bytes": data_bytes}
+        return Generated(data_bytes)
 
 
-def _restored(scripts: dict[str, bytes], builder: bytes, embed: bool) -> Generate:
+def _restored(scripts: dict[str, bytes], builder: bytes, embed: bool, max_shard_bytes: int) -> Generate:
     packaging.install(scripts)  # another machine has not seen them
-    return Generate(dill.loads(builder), embed)
+    return Generate(dill.loads(builder), embed, max_shard_bytes)

@@ -9,18 +9,19 @@ from pathlib import PurePath
 import datasets
 from datasets.utils.track import TrackedIterableFromGenerator
 
+from hf_lazydata.base.keys import Key, key_of, value_key
+from hf_lazydata.base.threads import concurrently
 from hf_lazydata.errors import ChangedInputError, LazyDataError, shown
-from hf_lazydata.hashing import digest_of, key_of, value_key
-from hf_lazydata.remote.service import StorageOptions
-from hf_lazydata.remote.urls import BUCKETS, is_url, unsigned
+from hf_lazydata.io.files import Stamp, digest_of, identify
+from hf_lazydata.io.service import OBJECT_STORES, StorageOptions, is_url, unsigned
 from hf_lazydata.sources.files import matches
-from hf_lazydata.sources.identity import WHOLE, Extent, HashMemo, Stamp, identify
-from hf_lazydata.threads import concurrently
+from hf_lazydata.sources.memo import WHOLE, HashMemo
+from hf_lazydata.sources.scan import Extent
 
 # As arguments these are far more often separators than folders.
 NOT_FOLDERS = ("", ".", "..", "/", "//")
 # Web addresses are not among these: a list of a million links is data, and some of them will be dead.
-WATCHED = (*BUCKETS, "hf://")
+WATCHED = (*OBJECT_STORES, "hf://")
 
 
 def _parts(value: object) -> list[object] | None:
@@ -37,7 +38,7 @@ def _parts(value: object) -> list[object] | None:
     return None
 
 
-def described(value: object) -> object:
+def described(value: object) -> Key:
     """A JSON-like stand-in that is the same for equal arguments in any process."""
     if isinstance(value, str | PurePath):
         return ascii(unsigned(str.__str__(value)) if isinstance(value, str) else os.fspath(value))

@@ -1,31 +1,20 @@
 """A builder's splits as jobs. Each item of the lists in `gen_kwargs` is a unit of work, with a key of its own."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import datasets
 
+from hf_lazydata.base.keys import key_of
 from hf_lazydata.errors import OptionError, shown
-from hf_lazydata.hashing import key_of
 from hf_lazydata.hf.sharded.code import code_key
+from hf_lazydata.hf.sharded.generating import Generate, Units
 from hf_lazydata.hf.sharded.inputs import Inputs, described, named_paths
-from hf_lazydata.shards.jobs import Job
-from hf_lazydata.shards.records import FORMAT_VERSION
-from hf_lazydata.sources.identity import Stamp
+from hf_lazydata.jobs.running import Job
 
 # With more items than this, neighbours share a job, since each job costs a commit and a mapped file.
 MAX_JOBS = 256
 OWN_JOB_BYTES = 64_000_000
-
-
-@dataclass(frozen=True)
-class Units:
-    """The `gen_kwargs` of each unit of one job, and the stamps of the files that they name."""
-
-    name: str
-    arguments: list[dict[str, Any]]
-    stamps: dict[str, Stamp]
 
 
 def _units(gen_kwargs: dict[str, Any]) -> list[dict[str, Any]]:
@@ -42,14 +31,10 @@ def _units(gen_kwargs: dict[str, Any]) -> list[dict[str, Any]]:
 
 class JobPlanner:
     def __init__(
-        self,
-        builder: Any,
-        splits: list[datasets.SplitGenerator],
-        state: dict[str, Any],
-        inputs: Inputs,
-        variant: object,
+        self, task: Generate, splits: list[datasets.SplitGenerator], state: dict[str, Any], inputs: Inputs
     ) -> None:
-        """`state` holds the builder's own attributes, and `variant` whatever else changes what is written."""
+        """`state` holds the builder's own attributes."""
+        builder = task.builder
         self._inputs, self._config = inputs, builder.config
         options = {name: value for name, value in vars(builder.config).items() if name != "data_files"}
         features = builder.info.features and repr(builder.info.features.to_dict())
@@ -62,7 +47,9 @@ class JobPlanner:
         given = (builder.config.data_files or {}).items()
         others, _ = self._key([(str(split), file) for split, files in given for file in files if file not in handed])
         code = code_key(type(builder))
-        self._base = key_of(FORMAT_VERSION, code, described([options, state]), others, features, variant)
+        self._base = task.key_for(
+            code, described([options, state]), others, features, (task.max_shard_bytes, task.embed)
+        )
 
     def _key(self, arguments: object) -> tuple[str, list[str]]:
         paths = list(named_paths(arguments, self._config.data_dir))

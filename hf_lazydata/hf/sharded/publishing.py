@@ -10,10 +10,10 @@ from pathlib import Path
 import datasets
 from datasets.naming import filename_prefix_for_split, filenames_for_dataset_split
 
-from hf_lazydata.atomic import put, temporary_name, writing_to
-from hf_lazydata.remote.files import Remote
-from hf_lazydata.remote.listing import names_in
-from hf_lazydata.shards.parquet import as_parquet
+from hf_lazydata.io.atomic import put, put_file, put_files, temporary_name, writing_to
+from hf_lazydata.io.listing import names_in
+from hf_lazydata.io.remote import Remote
+from hf_lazydata.jobs.writer import as_parquet
 
 INFO = datasets.config.DATASET_INFO_FILENAME
 
@@ -35,24 +35,14 @@ def _link_split(shards: list[Path], folder: Path, name: str, split: datasets.Spl
             temporary.replace(target)
 
 
-def _copy_split(
-    shards: list[Path], folder: Path | Remote, name: str, split: datasets.SplitInfo, file_format: str, max_bytes: int
-) -> None:
-    with tempfile.TemporaryDirectory(dir=None if isinstance(folder, Remote) else folder) as staging:
-        if file_format == "parquet":  # their number is in their names, so all are made first
-            rows, shards = as_parquet(shards, Path(staging), max_bytes)
-            record_lengths(split, rows)
-        names = [Path(each).name for each in _names("", name, split, file_format)][: len(shards)]
-        for shard, target in zip(shards, names, strict=True):
-            if isinstance(folder, Remote):
-                (folder / target).upload(shard)
-            else:  # by a rename, since the file that it replaces may be mapped
-                Path(shard if file_format == "parquet" else shutil.copy(shard, staging)).replace(folder / target)
-    earlier = re.compile(
-        rf"{re.escape(filename_prefix_for_split(name, split.name))}(-\d{{5,}}-of-\d{{5,}})?\.(arrow|parquet)"
-    )
-    for each in set(filter(earlier.fullmatch, names_in(folder))) - set(names):
-        (folder / each).unlink()
+def _staged_split(
+    shards: list[Path], staged: Path, name: str, split: datasets.SplitInfo, file_format: str, max_bytes: int
+) -> dict[str, Path]:
+    """The file for each stock name."""
+    if file_format == "parquet":  # their number is in their names, so all are made first
+        rows, shards = as_parquet(shards, staged, max_bytes)
+        record_lengths(split, rows)
+    return dict(zip((Path(each).name for each in _names("", name, split, file_format)), shards, strict=False))
 
 
 def info_bytes(info: datasets.DatasetInfo) -> bytes:
@@ -80,7 +70,13 @@ def copy(
     with writing_to(folder):
         if isinstance(folder, Path):
             folder.mkdir(parents=True, exist_ok=True)
-        (folder / INFO).unlink(missing_ok=True)  # it goes first and comes back last, to mark a folder that is complete
+        put_file(folder / INFO, None)  # it goes first and comes back last, to mark a folder that is complete
         for split in info.splits.values():
-            _copy_split(shards[split.name], folder, name, split, file_format, max_bytes)
-        (folder / INFO).write_bytes(info_bytes(info))
+            with tempfile.TemporaryDirectory(dir=folder if isinstance(folder, Path) else None) as staged:
+                files = _staged_split(shards[split.name], Path(staged), name, split, file_format, max_bytes)
+                if isinstance(folder, Path) and file_format == "arrow":  # placing a file moves it
+                    files = {each: Path(shutil.copy(shard, Path(staged, each))) for each, shard in files.items()}
+                prefix = re.escape(filename_prefix_for_split(name, split.name))
+                earlier = re.compile(rf"{prefix}(-\d{{5,}}-of-\d{{5,}})?\.(arrow|parquet)")
+                put_files(folder, {**dict.fromkeys(filter(earlier.fullmatch, names_in(folder))), **files})
+        put_file(folder / INFO, info_bytes(info))

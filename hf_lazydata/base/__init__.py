@@ -1,0 +1,1 @@
+"""Arrays, keys, order and threads: the tools of every layer above."""

@@ -1,1 +1,0 @@
-"""Chats to ids, with a mask of the tokens that are to be learned."""

@@ -1,0 +1,155 @@
+"""`export`."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import Any, Literal
+
+import pyarrow as pa
+from numpy.typing import DTypeLike
+
+from hf_lazydata.errors import ExistsError, InputError, OptionError, shown
+from hf_lazydata.exporting import flat
+from hf_lazydata.exporting.destination import Destination, destination
+from hf_lazydata.exporting.hub import CARD, HubFolder, card_text, split_text
+from hf_lazydata.exporting.manifest import EXPORT_MANIFEST, ExportManifest, SplitFacts
+from hf_lazydata.hf.own_cache import check_split_name
+from hf_lazydata.io.files import PathLike, folder_at
+from hf_lazydata.io.progress import progress_bar
+from hf_lazydata.io.remote import Remote
+from hf_lazydata.jobs.manifest import TOKENIZER, Shard
+from hf_lazydata.jobs.options import AccessOptions, ShardOptions
+from hf_lazydata.options import takes
+from hf_lazydata.rows.dataset import Data, rows_of
+from hf_lazydata.stores.report import Report
+
+HUB_FORMATS = ("arrow", "parquet")
+MOST_SOURCES = 1000
+REFUSAL = "export() takes a dataset, a store or a dict of them, not"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportOptions(AccessOptions, ShardOptions):
+    """
+    Attributes:
+        overwrite: Replace an earlier export. Files that we did not write are never replaced or removed.
+        format: "arrow", "parquet", "megatron" or "glm". The last two hold one split.
+        dtype: The type of the ids, for Megatron and GLM.
+    """
+
+    overwrite: bool = field(default=False, kw_only=False)
+    format: Literal["arrow", "parquet", "megatron", "glm"] = "arrow"
+    dtype: DTypeLike | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.format in HUB_FORMATS and self.dtype is not None:
+            raise OptionError("dtype= is for Megatron and GLM. Other formats keep the types; use .cast to change them.")
+
+
+def _splits_of(data: Any) -> dict[str, Any]:
+    name = str(getattr(data, "split", None))
+    splits = data if isinstance(data, dict) else {name if name != "None" and name.isidentifier() else "train": data}
+    for split, each in splits.items():
+        check_split_name(str(split))
+        rows_of(each, REFUSAL)  # refuses anything else
+    if not splits:
+        raise OptionError("There is no split to export.")
+    return {str(split): each for split, each in splits.items()}
+
+
+def _read(data: object, name: str) -> Iterator[pa.RecordBatch]:
+    rows = rows_of(data, REFUSAL)
+    with progress_bar(f"Exporting {name}", rows.count, " rows", delay=1) as advance:
+        for batch in rows.batches():
+            yield batch
+            advance(len(batch))
+
+
+def _described(name: str, data: object, shards: list[Shard]) -> tuple[SplitFacts, str, bytes | None]:
+    """A split's facts, its part of the card, and its tokenizer.json."""
+    try:
+        rows = rows_of(data, REFUSAL).described()
+        report, summary = rows.report, rows.summary()
+    except OptionError:  # rows of anything can be exported, but only ids be inspected
+        return SplitFacts(shards=shards), split_text(name, SplitFacts(shards=shards), {}, None), None
+    if not isinstance(report, Report):  # pairs have statistics instead
+        report = Report.of_rows(len(rows), sum(each.tokens for each in summary.lengths["source"]))
+    sources = dict(islice(summary.sources.items(), MOST_SOURCES))
+    if len(sources) < len(summary.sources):
+        sources["other files"] = sum(summary.sources.values()) - sum(sources.values())
+    sizes = [shard.bytes for shard in shards]
+    summary = replace(summary, sources=sources, shard_bytes=sizes, stored_bytes_per_token=None)
+    facts = SplitFacts(shards=shards, report=report, summary=summary, request=rows.recipe, is_in_order=rows.is_whole)
+    given = {name: value for name, value in rows.settings.items() if value is not None}
+    return facts, split_text(name, facts, given, report if given else None), rows.tokenizer_json
+
+
+def _to_hub_folder(splits: dict[str, Any], place: Destination, format: str, max_bytes: int) -> None:
+    hub = HubFolder(place, format, splits, max_bytes)
+    described = {name: _described(name, data, hub.write(name, _read(data, name))) for name, data in splits.items()}
+    facts, texts, tokenizers = zip(*described.values(), strict=True)
+    attached = {TOKENIZER: tokenizers[0]} if len(set(tokenizers)) == 1 and tokenizers[0] else {}
+    hub.commit(dict(zip(splits, facts, strict=True)), card_text(format, list(texts)), attached)
+
+
+@contextmanager
+def _claimed(path: PathLike, options: ExportOptions) -> Iterator[tuple[Destination, list[str]]]:
+    """The place of an export, and the names that its format fixes."""
+    format, storage = options.format, options.storage_options
+    folder, manifest, names = (
+        folder_at(path, storage),
+        EXPORT_MANIFEST,
+        list(flat.GLM_FILES) if format == "glm" else [CARD],
+    )
+    if format == "megatron":
+        if str(path).endswith("/") or (isinstance(folder, Remote) and folder.count("/") < 3):
+            raise OptionError(f"A Megatron export needs a prefix for its files, such as {shown(folder / 'corpus')}.")
+        stem = folder.name.removesuffix(".bin").removesuffix(".idx")
+        folder, manifest, names = folder.parent, f"{stem}.{EXPORT_MANIFEST}", [f"{stem}.bin", f"{stem}.idx"]
+    with destination(folder, manifest, options.overwrite) as place:
+        if format in flat.WRITERS and isinstance(folder, Remote) and place.earlier and place.earlier.files:
+            raise ExistsError(
+                f"{shown(path)} is there already. These files have fixed names, so a bucket cannot replace them in "
+                "one step. Export to a new path."
+            )
+        place.claim(names)
+        yield place, names
+
+
+def check_export(path: PathLike, options: ExportOptions) -> None:
+    """Raise now what would stop an export after a long build."""
+    with _claimed(path, options):
+        pass
+
+
+@takes(ExportOptions)
+def export(dataset: Data | Mapping[str, Data], path: PathLike, options: ExportOptions) -> None:
+    """Write rows in a form that is read without this package. If it fails, an earlier export stays whole.
+
+    `dataset` is a `Dataset`, a stream, a store, whose rows are its documents, or a dict of these by split. `path` is a
+    folder or the URL of one; for Megatron, the prefix of the .bin and .idx files.
+
+    >>> lazy.export(blocks, "blocks")
+    >>> datasets.load_dataset("blocks", split="train")[0] == blocks[0]
+    True
+    """
+    splits, format, max_bytes = _splits_of(dataset), options.format, options.shard_bytes
+    if format in flat.WRITERS and len(splits) > 1:
+        raise OptionError(f"A {format} export holds one split. Export each of {list(splits)} to a path of its own.")
+    with _claimed(path, options) as (place, names):
+        if format in HUB_FORMATS:
+            try:
+                _to_hub_folder(splits, place, format, max_bytes)
+            except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError) as error:
+                raise InputError(
+                    f"The rows cannot be written as {format} ({shown(error)}). Give them other features, with .cast."
+                ) from error
+        else:
+            files = [place.staging / str(index) for index in range(len(names))]
+            with place.writing():
+                flat.WRITERS[format](
+                    _read(next(iter(splits.values())), format), files, flat.id_type(options.dtype, format)
+                )
+            place.commit(ExportManifest(format=format), {}, dict(zip(names, files, strict=True)), names[-1])

@@ -1,0 +1,1 @@
+"""Files, local or behind URLs: reading, identifying, locking, and writing them whole."""

@@ -1,0 +1,63 @@
+"""File locks that the system frees when their holder dies, however it dies."""
+
+import errno
+import fcntl
+import os
+import weakref
+from pathlib import Path
+
+from hf_lazydata.io.atomic import READ_ONLY
+
+# Some cluster file systems have no locks. Commits are atomic anyway, so there the worst is work done twice.
+NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
+
+
+class Lock:
+    """Held until `release()`, the end of a `with` block, or until it is garbage."""
+
+    def __init__(self, descriptor: int) -> None:
+        self.release = weakref.finalize(self, os.close, descriptor)
+
+    def __enter__(self) -> "Lock":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.release()
+
+
+def _open(path: Path, *, create: bool) -> int:
+    try:
+        return os.open(path, os.O_RDWR | (os.O_CREAT if create else 0), 0o666)
+    except OSError as error:
+        if error.errno not in READ_ONLY or not path.exists():
+            raise
+        return os.open(path, os.O_RDONLY)
+
+
+def _take(path: Path, operation: int, *, create: bool = True) -> Lock:
+    while True:
+        lock = Lock(descriptor := _open(path, create=create))
+        try:
+            fcntl.flock(descriptor, operation)
+            if os.path.samestat(os.fstat(descriptor), os.stat(path)):
+                return lock
+        except FileNotFoundError:
+            pass
+        except OSError as error:
+            if error.errno in NO_LOCKS:
+                return lock
+            lock.release()
+            raise
+        lock.release()  # its file was deleted while we waited, as the holder of an exclusive lock may do
+
+
+def acquire(path: Path, *, shared: bool = False) -> Lock:
+    return _take(path, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+
+
+def try_acquire(path: Path, *, create: bool = True) -> Lock | None:
+    """An exclusive lock, or None if another holds it."""
+    try:
+        return _take(path, fcntl.LOCK_EX | fcntl.LOCK_NB, create=create)
+    except BlockingIOError:
+        return None

@@ -1,1 +1,0 @@
-"""Stored documents to rows, with NumPy and Arrow only."""

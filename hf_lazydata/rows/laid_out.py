@@ -1,0 +1,202 @@
+"""Documents in a layout. Rows that cannot be a view of their store are written once, by one job."""
+
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import datasets
+import pyarrow as pa
+
+from hf_lazydata.base.keys import Key, named, revised_key
+from hf_lazydata.base.ragged import Ragged, as_batch
+from hf_lazydata.base.threads import in_background
+from hf_lazydata.engines.decoding import decoder_of
+from hf_lazydata.errors import OptionError
+from hf_lazydata.io.progress import Advance, progress_bar
+from hf_lazydata.jobs.manifest import Facts
+from hf_lazydata.jobs.options import ShardOptions
+from hf_lazydata.jobs.running import Execution, Job, Task
+from hf_lazydata.jobs.writer import ShardWriter
+from hf_lazydata.options import pick
+from hf_lazydata.rows.dataset import MadeRows
+from hf_lazydata.rows.layout import Locate
+from hf_lazydata.rows.options import Recipe, RowOptions
+from hf_lazydata.rows.passages import Passage, passages_of
+from hf_lazydata.rows.rows import DocumentRows, RowPart, Rows
+from hf_lazydata.stores.documents import Documents
+from hf_lazydata.stores.paged import PagedColumn
+from hf_lazydata.stores.report import Report
+from hf_lazydata.stores.shards import ShardStore
+from hf_lazydata.stores.summary import Summary
+
+
+class RowFacts(Facts, kw_only=True):
+    request: Recipe | None = None
+
+
+class LaidOut(MadeRows):
+    """`home`, their folder in the cache, holds any rows that are written. Without one they are made when read."""
+
+    def __init__(self, documents: Documents, options: RowOptions, home: ShardStore | None = None) -> None:
+        self.documents, self._options, self.home = documents, options, home
+        self.layout = options.layout(documents.store.specials)
+        self.recipe = Recipe.of(documents, options)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LaidOut, (self.documents, self._options, self.home)
+
+    @classmethod
+    def of(cls, documents: Documents, options: RowOptions) -> "LaidOut":
+        """With a home. This writes the rows, unless they are a view or in the cache."""
+        documents = documents.on_this_machine(options.cache if options.cache_dir else None, options.force)
+        beside, shard_bytes = documents.write_defaults()
+        cache = beside if beside and not options.cache_dir else options.cache
+        rows = cls(documents, options)
+        task = _WriteRows(rows, pick(ShardOptions, {"max_shard_size": options.max_shard_size or shard_bytes}))
+        key = task.key_for(*rows._key, task.max_shard_bytes)
+        if rows._is_written:
+            home = ShardStore.build(task, [Job(key, rows, task.kind)], cache, Execution(options.force))
+        else:
+            home = ShardStore.home_for(documents, task.kind, cache, key)
+        return cls(documents, options, home)
+
+    @property
+    def _is_written(self) -> bool:
+        return not (self.layout.is_view and self._options.is_everything)
+
+    @property
+    def _key(self) -> tuple[Key, ...]:
+        settings = named(layout=self.layout.key, selection=self._options.selection_key)
+        return self.documents.fingerprint, self.layout.kind, settings
+
+    @property
+    def fingerprint(self) -> str:
+        return revised_key(self.layout.revision, *self._key)
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        kinds = {name: kind or self.documents.dtype.name for name, kind in self.layout.columns.items()}
+        return datasets.Features(
+            {name: datasets.List(datasets.Value(kind)) for name, kind in kinds.items()}
+        ).arrow_schema
+
+    def made(self, counts: Counter[str]) -> Iterator[dict[str, Ragged]]:
+        chosen = self._options.select(self.documents)
+        counts.update(chosen.dropped)
+        for columns in self.layout.rows(chosen, counts):
+            counts.update(rows=len(columns["input_ids"]), kept=len(columns["input_ids"].values))
+            yield columns
+
+    @cached_property
+    def _paged(self) -> PagedColumn | None:
+        return self.documents.paged()
+
+    def parts(self) -> Sequence[RowPart]:
+        return [None] if self._paged is None else self.layout.parts(self._paged)
+
+    def batches(self, part: RowPart = None) -> Iterator[pa.RecordBatch]:
+        batches: Iterable[pa.RecordBatch]
+        if part is not None and self._paged is not None:
+            batches = map(as_batch, self.layout.cut(self.layout.chunks_of(self._paged, part), Counter()))
+        elif self.home is not None and self._is_written:
+            batches = self.home.batches()
+        else:
+            batches = map(as_batch, self.made(Counter()))
+        for batch in batches:  # a column that is the ids again shares their memory
+            given = batch.schema.names
+            arrays = [batch[name if name in given else "input_ids"] for name in self.schema.names]
+            yield pa.RecordBatch.from_arrays(arrays, schema=self.schema)
+
+    @property
+    def accounts(self) -> Rows | None:
+        return None if self.documents.store.is_stream else DocumentRows(self.documents)
+
+    def __len__(self) -> int:
+        return self.report.rows or 0
+
+    @cached_property
+    def report(self) -> Report:
+        counts: Counter[str] = Counter()
+        if self.home is not None and self._is_written:
+            counts.update(self.home.manifest.jobs[0].facts_as(dict[str, int]))
+        else:
+            deque(self.made(counts), 0)
+        report = self.documents.report
+        reasons = [name for name in counts if name.startswith("documents ")]
+        documents = +Counter({name.removeprefix("documents "): counts.pop(name) for name in reasons})
+        return replace(
+            report,
+            rows=counts.pop("rows", 0),
+            documents_kept=report.documents_kept - documents.total(),
+            documents_dropped=report.documents_dropped | documents,
+            tokens_kept=counts.pop("kept", 0),
+            tokens_repeated=counts.pop("repeated", 0),
+            special_tokens_added=report.special_tokens_added + counts.pop("added", 0),
+            tokens_dropped=dict(+counts),
+        )
+
+    def summary(self) -> Summary:
+        return self.documents.summary()
+
+    @cached_property
+    def _stretches(self) -> Locate:
+        return self.layout.locator(self._options.select(self.documents))
+
+    def passages(self, row: int, columns: Mapping[str, Any], tokenizer: Any) -> list[Passage]:
+        decoder = decoder_of(tokenizer, self.tokenizer_json)
+        return passages_of(columns, decoder, self.documents.store, self._stretches(row))
+
+    @property
+    def settings(self) -> dict[str, object]:
+        return self.documents.settings | self._options.shaping
+
+    @property
+    def tokenizer_json(self) -> bytes | None:
+        return self.documents.store.tokenizer_json
+
+
+class _WriteRows(Task[LaidOut]):
+    def __init__(self, rows: LaidOut, options: ShardOptions) -> None:
+        self.kind, self.revision, self.max_shard_bytes = rows.layout.kind, rows.layout.revision, options.shard_bytes
+
+    def start(self, left: list[Job[LaidOut]], execution: Execution) -> AbstractContextManager[Advance]:
+        return progress_bar(f"Writing {self.kind}", None, " tokens", delay=1)
+
+    def __call__(self, work: LaidOut, writer: ShardWriter, advance: Advance) -> dict[str, int]:
+        work.documents.store.verify()  # damage copied into other shards would pass every later check
+        counts: Counter[str] = Counter()
+        with closing(in_background(work.made(counts))) as made:
+            for columns in made:
+                writer.write(as_batch(columns))
+                advance(len(columns["input_ids"].values))
+        return dict(counts)
+
+    def describe(self, jobs: Sequence[Job[LaidOut]], receipts: object) -> tuple[RowFacts, dict[str, bytes]]:
+        return RowFacts(input=jobs[0].work.documents.store.input_name, request=jobs[0].work.recipe), {}
+
+
+def dataset_of(documents: object, options: RowOptions) -> datasets.Dataset | datasets.IterableDataset:
+    """What `blocks`, `lines` and `chats` do."""
+    caller = f"{options.function}()"
+    if not isinstance(documents, Documents):
+        raise OptionError(f"{caller} takes a store, not a {type(documents).__name__}. Make one with tokenize().")
+    store = documents.store
+    if (options.function == "chats") != store.holds_chats:
+        raise OptionError(
+            "chats() makes the rows of what tokenize_chats() gave; blocks() and lines() would lose its masks."
+        )
+    if store.is_stream or options.streaming:
+        if not store.is_stream and documents.paged() is None:
+            raise OptionError("streaming=True takes a whole store as tokenize() made it. Leave it out for others.")
+        if not ((rows := LaidOut(documents, options)).layout.streams and options.is_everything):
+            raise OptionError(
+                "Best fit, chats, shuffling and a validation split need all documents. Leave streaming= out."
+            )
+        return rows.as_stream()
+    if store.is_text or documents.dtype.kind not in "iu" or store.map_fn or not len(documents):
+        raise OptionError(f"{caller} takes stored integer ids, with no map_fn or tokenizer on top, unlike {documents}.")
+    options.layout(store.specials)  # refuses what cannot work, before a remote store is copied
+    return LaidOut.of(documents, options).as_dataset()

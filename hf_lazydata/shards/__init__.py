@@ -1,1 +1,0 @@
-"""Jobs and what they store: the size-capped writer, receipts, the cache, locks and executors."""

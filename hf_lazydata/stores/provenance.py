@@ -1,0 +1,165 @@
+"""Where each document came from: noted while it is tokenized, and looked up when a row is traced.
+
+A job logs its documents' lines within its own piece, so the log stays true when files move or grow. The store adds
+the files' names and the lines before each piece, in a sources file.
+
+In the log, documents on consecutive lines share an entry, so a clean JSON Lines piece needs one. Dropped documents are
+noted by their number among those read, since the reader that knows the lines does not know what tokenizing will drop.
+"""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
+from itertools import accumulate
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from hf_lazydata.base.keys import Hash
+from hf_lazydata.base.ragged import Array
+from hf_lazydata.engines.decoding import Decoder
+from hf_lazydata.sources.dataset import DATASET
+from hf_lazydata.sources.formats import Format
+from hf_lazydata.sources.pieces import Piece
+from hf_lazydata.sources.scan import Batch, LineNumbers
+from hf_lazydata.stores.column import CHUNK_VALUES, Column
+
+PLACES = "places.ipc"  # not .arrow, which would pass for a shard
+SCHEMA = pa.schema(dict.fromkeys(["document", "span", "line"], pa.int64()))
+DROPPED = -1  # in place of a span
+ENTRIES_AT_ONCE = 1 << 16
+
+Origins = list[list[tuple[str, int]]]  # for each job, the file of each span and the lines before it
+
+
+class PlaceLog:
+    def __init__(self, path: Path) -> None:
+        self._file = path.open("wb")
+        self._stream = pa.ipc.new_stream(self._file, SCHEMA, options=pa.ipc.IpcWriteOptions(compression="zstd"))
+        self._held: list[Any] = []
+        self._size = self._read = 0
+        self._next = (-1, 0)  # the span and line that would need no entry
+
+    def _add(self, entries: Any) -> None:
+        self._held.append(entries)
+        self._size += len(entries)
+        if self._size >= ENTRIES_AT_ONCE:
+            self._flush()
+
+    def _flush(self) -> None:
+        if self._held:
+            self._stream.write_batch(pa.record_batch(list(np.concatenate(self._held).T), schema=SCHEMA))
+        self._held, self._size = [], 0
+
+    def found(self, span: int, lines: LineNumbers) -> None:
+        if not len(lines):
+            return
+        if (span, lines[0]) != self._next:
+            self._add([(self._read, span, lines[0])])
+        if len(lines) > 1 and not isinstance(lines, range):
+            lines = np.asarray(lines)
+            jumps = np.flatnonzero(np.diff(lines) != 1) + 1
+            self._add(np.stack([self._read + jumps, np.full(len(jumps), span), lines[jumps]], axis=1))
+        self._read, self._next = self._read + len(lines), (span, lines[-1] + 1)
+
+    def noting(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        for batch in batches:
+            self.found(batch.scan.span, batch.lines)
+            yield batch
+
+    def dropped(self, documents: Array) -> None:
+        self._add(np.stack([documents, np.full_like(documents, DROPPED), np.zeros_like(documents)], axis=1))
+
+    def __enter__(self) -> "PlaceLog":
+        return self
+
+    def __exit__(self, failure: object, *details: object) -> None:
+        if failure:
+            self._file.raw.close()  # drops what is buffered, which may be what a full disk has just refused
+            return
+        self._flush()
+        self._stream.close()
+        self._file.close()
+
+
+class Places:
+    """The log, read back. Documents are now numbered among those that were kept."""
+
+    def __init__(self, data: bytes) -> None:
+        documents, spans, lines = (column.to_numpy() for column in pa.ipc.open_stream(data).read_all().columns)
+        is_run = spans != DROPPED
+        self._dropped = documents[~is_run]
+        self._firsts, self._spans, self._lines = documents[is_run], spans[is_run], lines[is_run]
+
+    def of(self, document: int) -> tuple[int, int]:
+        """Its span, and its line within that."""
+        read = document + int((self._dropped - np.arange(len(self._dropped))).searchsorted(document, "right"))
+        run = self._firsts.searchsorted(read, "right") - 1
+        return int(self._spans[run]), int(self._lines[run] + read - self._firsts[run])
+
+    def first_documents(self, spans: int, documents: int) -> Array:
+        """Where the documents of each span begin, and then `documents`, their number."""
+        read = np.append(self._firsts, documents + len(self._dropped))[self._spans.searchsorted(np.arange(spans + 1))]
+        return np.asarray(read - self._dropped.searchsorted(read))
+
+
+def origins_of(pieces: Sequence[Piece], line_ends: Sequence[int]) -> Origins:
+    origins: Origins = []
+    lines = 0
+    for piece, count in zip(pieces, line_ends, strict=True):
+        origins.append(piece.origins(lines))
+        lines = origins[-1][-1][1] + count
+    return origins
+
+
+def sources_file(origins: Origins) -> tuple[str, bytes]:
+    """Its name follows its contents, because copies of one input share a store."""
+    data = msgspec.json.encode(origins)
+    return f"sources.{Hash(data).hexdigest()}.json", data
+
+
+class Origin(NamedTuple):
+    file: str
+    line: int
+    follows_text: bool  # whether each line end among the tokens is one of the file
+
+
+class Tracer:
+    """From a stored token back to its file and line."""
+
+    def __init__(
+        self, column: Column, sources: bytes, span_tokens: list[list[int]], places: Callable[[int], bytes]
+    ) -> None:
+        """`span_tokens` has the tokens of each span of each job, and `places` gives a job's log."""
+        self._column, self._span_tokens = column, span_tokens
+        self._origins = msgspec.json.decode(sources, type=Origins)
+        self._starts = list(accumulate(map(sum, span_tokens), initial=0))
+        self._places = cache(lambda job: Places(places(job)))
+
+    def sources(self) -> Iterator[tuple[str, int]]:
+        """Each span's file and tokens."""
+        for origins, tokens in zip(self._origins, self._span_tokens, strict=True):
+            yield from zip((file for file, _ in origins), tokens, strict=True)
+
+    def _line_ends(self, start: int, stop: int, decoder: Decoder) -> int:
+        counts = np.zeros(0, np.int64)
+        for at in range(start, stop, CHUNK_VALUES):
+            more = np.bincount(self._column.read(at, min(at + CHUNK_VALUES, stop)), minlength=len(counts))
+            counts = more + np.pad(counts, (0, len(more) - len(counts)))
+        ids = np.flatnonzero(counts)
+        return int(counts[ids] @ np.array(decoder.line_ends(ids.tolist()), np.int64))
+
+    def origin(self, position: int, decoder: Decoder) -> Origin:
+        """A record's line; or in a text file the token's own, if the tokenizer keeps line ends."""
+        column, job = self._column, bisect_right(self._starts, position) - 1
+        document = column.document_at(position)
+        span, line = self._places(job).of(document - column.document_at(self._starts[job]))
+        file, lines_before = self._origins[job][span]
+        start = column.position(document)
+        if file != DATASET and Format.of(file).name == "text" and decoder.keeps_line_ends:
+            inside = self._line_ends(max(start, self._starts[job]), position, decoder)
+            return Origin(file, lines_before + line + inside, True)
+        return self.origin(start, decoder) if start < self._starts[job] else Origin(file, lines_before + line, False)

@@ -1,0 +1,1 @@
+"""The tasks that tokenize documents and chats."""

@@ -1,0 +1,248 @@
+"""The task that tokenizes documents, and its plan: a source to pieces, pieces to jobs, jobs to a store."""
+
+import math
+import threading
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, closing
+from dataclasses import asdict
+from functools import cached_property
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from hf_lazydata.base.chunks import Chunk, Specials
+from hf_lazydata.base.threads import cores
+from hf_lazydata.engines.engine import vocabulary_of
+from hf_lazydata.engines.tokenizer import Snapshot
+from hf_lazydata.errors import InputError, OptionError, TokenizerError, shown
+from hf_lazydata.io.progress import Advance, progress_bar
+from hf_lazydata.jobs.manifest import TOKENIZER, Receipt
+from hf_lazydata.jobs.options import BuildOptions
+from hf_lazydata.jobs.processes import start_method
+from hf_lazydata.jobs.running import Execution, Job, Task
+from hf_lazydata.jobs.writer import ShardWriter
+from hf_lazydata.sources.dataset import DATASET
+from hf_lazydata.sources.memo import HashMemo
+from hf_lazydata.sources.options import ReadOptions
+from hf_lazydata.sources.pieces import Division, Piece, Source, check_columns
+from hf_lazydata.sources.planning import Files
+from hf_lazydata.sources.scan import Skipped, Tally
+from hf_lazydata.stores.column import Column
+from hf_lazydata.stores.documents import Store
+from hf_lazydata.stores.provenance import PLACES, Origins, PlaceLog, origins_of, sources_file
+from hf_lazydata.stores.report import Report, SkippedRecord
+from hf_lazydata.stores.tokens import JobIndex, TokenFacts, TokenStore
+from hf_lazydata.tokenizing.encoding import Encoder
+
+DROPPED = ("blank", "null", "no_tokens", "bad_record")
+# Reading a piece is sequential, and feeds about this many encoding threads.
+THREADS_PER_PROCESS = 4
+# Work in Python runs on one thread, so its pieces are small enough to spread one file over processes.
+PYTHON_PIECE_BYTES = 8_000_000
+# Room in a shard for Arrow's schema and headers.
+SHARD_OVERHEAD = 800
+STREAM_THREADS = 2
+
+
+class JobFacts(JobIndex, kw_only=True):
+    engine: str
+    why_slow: str | None
+    dtype: str
+    line_ends: int
+    counts: dict[str, int]
+    skipped: list[Skipped]
+
+
+def no_documents(name: object, counts: Counter[str], skipped: Sequence[SkippedRecord] = ()) -> InputError:
+    dropped = ", ".join(f"{counts[reason]:,} {reason.replace('_', ' ')}" for reason in DROPPED if counts[reason])
+    first = f" The first bad record is {skipped[0]}." if skipped else ""
+    return InputError(f"There is no document with text in {name} ({dropped or 'it is empty'}).{first} Check the input.")
+
+
+def _report(tokenizer: Snapshot, origins: Origins, jobs: list[JobFacts], name: object) -> Report:
+    counts: Counter[str] = Counter()
+    skipped = []
+    for spans, job in zip(origins, jobs, strict=True):
+        counts.update(job.counts)
+        for note in sorted(job.skipped):
+            file, lines_before = spans[note.span]
+            skipped.append(SkippedRecord(file, lines_before + note.line, note.cause))
+    if not counts["documents"]:
+        raise no_documents(name, counts, skipped)
+    return Report(
+        tokenizer=shown(tokenizer.name),
+        engine=" and ".join(sorted({job.engine for job in jobs})),
+        why_slow=next(filter(None, (job.why_slow for job in jobs)), None),
+        redone_by_reference=counts["redone"],
+        text_bytes=counts["text_bytes"],
+        documents_read=counts["documents_read"],
+        documents_kept=counts["documents"],
+        documents_dropped={reason: counts[reason] for reason in DROPPED if counts[reason]},
+        tokens_read=counts["text_tokens"],
+        special_tokens_added=counts["tokens"] - counts["text_tokens"],
+        literal_eos=counts["literal_eos"],
+        unknown_tokens=counts["unknown"],
+        tokens_kept=counts["tokens"],
+        skipped=skipped,
+        jobs=len(jobs),
+    )
+
+
+class Tokenize(Task[Piece]):
+    """Each process makes its encoder when it first needs one."""
+
+    kind = "tokens"
+    revision = 1
+    runs_python = False  # on one thread, so that only processes make it faster
+
+    def __init__(self, tokenizer: Snapshot, reading: ReadOptions, max_shard_bytes: int) -> None:
+        self.tokenizer, self.reading, self.max_shard_bytes, self.threads = tokenizer, reading, max_shard_bytes, cores()
+        self.runs_python = self.runs_python or tokenizer.python is not None
+        self.variant = self.specials.key
+        self._encoder: Encoder | None = None
+        self._lock = threading.Lock()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_encoder": None, "_lock": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.Lock())
+
+    @cached_property
+    def coding_key(self) -> str:
+        """Stands for how a record becomes ids."""
+        return self.tokenizer.key
+
+    @property
+    def specials(self) -> Specials:
+        """Those that the stored documents were given."""
+        return self.tokenizer.specials
+
+    @property
+    def encoder(self) -> Encoder:
+        with self._lock:
+            self._encoder = self._encoder or Encoder(self.tokenizer, self.threads)
+            return self._encoder
+
+    def close(self) -> None:
+        if self._encoder:
+            self._encoder.close()
+            self._encoder = None
+
+    def find_cut(self, data: bytes) -> tuple[int, str] | None:
+        return self.encoder.engine.cutter.find(data)
+
+    def start(self, left: list[Job[Piece]], execution: Execution) -> AbstractContextManager[Advance]:
+        check_columns([job.work for job in left])
+        if execution.on_ray:
+            self.threads = 1  # Ray gives each job one core
+        elif (processes := min(execution.processes or 1, len(left))) > 1:
+            self.close()  # threads do not survive a fork
+            self.threads = math.ceil(cores() / processes)
+        return progress_bar("Tokenizing", sum(job.size for job in left), "B")
+
+    def write(self, piece: Piece, writer: ShardWriter, tally: Tally, places: PlaceLog) -> Counter[str]:
+        counts: Counter[str] = Counter()
+        room = (writer.max_bytes - SHARD_OVERHEAD) // self.encoder.engine.dtype.itemsize
+        for chunk in self.encoder.chunks(piece.read(tally), counts, places):
+            for part in chunk.limited(room):
+                writer.write(part.to_arrow())
+            counts["tokens"] += len(chunk.rows.values)
+            tally.advance(0)  # lets a stopped build stop us between two reads
+        return counts
+
+    def __call__(self, piece: Piece, writer: ShardWriter, advance: Advance) -> JobFacts:
+        engine, tally = self.encoder.engine, Tally(advance)
+        try:
+            with PlaceLog(writer.folder / PLACES) as places:
+                counts = self.write(piece, writer, tally, places)
+        except TokenizerError as error:
+            raise TokenizerError(f"{piece}: {error}") from error
+        except InputError:
+            piece.confirm()  # a file that is being written explains a broken record best
+            raise
+        piece.confirm()
+        counts.update(bad_record=tally.bad, documents_read=tally.bad)
+        return JobFacts(
+            **msgspec.structs.asdict(JobIndex.of(writer, len(piece.origins(0)), self.specials)),
+            engine=engine.name,
+            why_slow=engine.why_slow,
+            dtype=engine.dtype.name,
+            line_ends=tally.line_ends,
+            counts=dict(+counts),
+            skipped=tally.skipped,
+        )
+
+    def describe(self, jobs: Sequence[Job[Piece]], receipts: list[Receipt]) -> tuple[TokenFacts, dict[str, bytes]]:
+        done, source = [receipt.facts_as(JobFacts) for receipt in receipts], jobs[0].name if jobs else DATASET
+        origins = origins_of([job.work for job in jobs], [each.line_ends for each in done])
+        attached = dict([sources_file(origins)])
+        attached |= {TOKENIZER: self.tokenizer.config.encode()} if self.tokenizer.config else {}
+        facts = TokenFacts(
+            input=source,
+            attached=list(attached),
+            report=_report(self.tokenizer, origins, done, source),
+            specials=self.specials,
+            max_shard_size=self.max_shard_bytes,
+            dtype=done[0].dtype,
+            reading=asdict(self.reading),
+        )
+        return facts, attached
+
+    def _execution(self, source: Source, options: BuildOptions) -> Execution:
+        execution = options.execution
+        if not execution.processes and not execution.on_ray:
+            # Spawning runs the user's script again, which we do only when asked to.
+            useful = cores() if self.runs_python else math.ceil(cores() / THREADS_PER_PROCESS)
+            execution = execution._replace(processes=useful if start_method() == "fork" else 1)
+        is_serial = source.is_many_small_files or self.runs_python
+        return execution._replace(threads=1 if is_serial else min(cores(), THREADS_PER_PROCESS))
+
+    def store_of(self, source: Source, options: BuildOptions) -> TokenStore:
+        memo = HashMemo(options.cache.hashes, forget=options.force)
+        piece_bytes = min(options.piece_bytes, PYTHON_PIECE_BYTES) if self.runs_python else options.piece_bytes
+        with closing(self):
+            jobs = [
+                Job(self.key_for(piece.key, self.coding_key, self.max_shard_bytes), piece, str(piece), piece.size)
+                for piece in source.pieces(Division(piece_bytes, memo, self.find_cut, self.coding_key))
+            ]
+            store = TokenStore.build(self, jobs, options.location, self._execution(source, options))
+        memo.save()
+        return store
+
+
+class TokenStream(Store):
+    """What `tokenize(..., streaming=True)` returns. It stores nothing, and tokenizes whenever its rows are read."""
+
+    is_stream = True
+
+    def __init__(self, files: Files, tokenizer: Snapshot) -> None:
+        super().__init__()
+        self._files, self._tokenizer, self.path, self.specials = files, tokenizer, files.paths[0], tokenizer.specials
+
+    def __repr__(self) -> str:
+        return f"TokenStream({len(self._files.paths):,} files)"
+
+    def _opener(self) -> tuple[Any, ...]:
+        return TokenStream, self._files, self._tokenizer
+
+    def _load(self, field: str) -> Column:
+        raise OptionError("A stream stores nothing to index or count. Pass it to blocks() or lines(), or store it.")
+
+    @property
+    def contents_key(self) -> str:
+        return ""
+
+    @cached_property
+    def dtype(self) -> np.dtype[Any]:
+        return vocabulary_of(self._tokenizer).dtype
+
+    def chunks(self, field: str | None = None) -> Iterator[Chunk]:
+        piece, tally = self._files.unhashed(), Tally()
+        counts: Counter[str] = Counter()
+        with closing(Encoder(self._tokenizer, min(cores(), STREAM_THREADS))) as encoder:
+            yield from encoder.chunks(piece.read(tally), counts)
+        if not counts["documents"]:
+            raise no_documents(piece, counts + Counter(bad_record=tally.bad))
