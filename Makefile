@@ -1,19 +1,27 @@
 PYTHON ?= python3
 BIN := .venv/bin
 CORPUS ?= .corpus
-OLDEST_DATASETS := $(shell sed -n 's/.*"datasets>=\([0-9.]*\),.*/\1/p' pyproject.toml)
+OLDEST := .venv/oldest
+PYTEST := -m pytest -q --numprocesses 2 --dist loadgroup
+CORE_TESTS := tests/hf tests/builders tests/engines tests/tokenizing tests/sources tests/rows tests/test_api.py
 
-.PHONY: demo test test-install test-oldest bench
+.PHONY: demo test test-compatibility test-install lock bench
 
 demo: .venv/.has-wordpiece
 	$(BIN)/python examples/demo.py
 
-test: .venv/.has-test
+test: .venv/.has-test $(OLDEST)/.has-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
-	$(BIN)/pytest -q --numprocesses 2 --dist loadgroup
+	$(BIN)/python $(PYTEST)
+	$(OLDEST)/bin/python $(PYTEST) $(CORE_TESTS)
+
+# Other Pythons, each release of tokenizers, and resolving beside the frameworks. PYTHONS names the interpreters.
+PYTHONS ?= python3.12 python3.13 python3.14
+test-compatibility: .venv/.has-test $(OLDEST)/.has-test
+	$(BIN)/python -m tests.compatibility $(PYTHONS)
 
 # Installs what is committed, as a wheel and by a git URL, each into a clean environment with no extras.
 test-install:
@@ -24,11 +32,9 @@ test-install:
 		HF_DATASETS_CACHE=cache env/bin/python -P "$(CURDIR)/tests/installed.py"; \
 	done
 
-# `make test` runs on the newest datasets that is declared, and this on the oldest.
-test-oldest:
-	$(PYTHON) -m venv .venv/oldest
-	.venv/oldest/bin/pip install --quiet --editable ".[test]" "datasets==$(OLDEST_DATASETS)"
-	.venv/oldest/bin/pytest -q --numprocesses 2 --dist loadgroup
+# Pins the newest releases, and the oldest that pyproject.toml admits.
+lock: .venv/.has-test
+	$(BIN)/python -m tests.compatibility --lock
 
 bench: .venv/.has-bench
 	$(BIN)/pip install --quiet --no-deps sockeye==3.1.34  # its own pins predate this torch
@@ -39,6 +45,15 @@ bench: .venv/.has-bench
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
+
+.venv/.has-test: pyproject.toml requirements/newest.txt | $(BIN)/python
+	$(BIN)/pip install --quiet --constraint requirements/newest.txt --editable ".[test]"
+	touch $@
+
+$(OLDEST)/.has-test: pyproject.toml requirements/oldest.txt | $(BIN)/python
+	$(PYTHON) -m venv $(OLDEST)
+	$(OLDEST)/bin/pip install --quiet --constraint requirements/oldest.txt --editable ".[test-core]"
+	touch $@
 
 # Installs the project with the extra that the stamp is named after.
 .venv/.has-%: pyproject.toml | $(BIN)/python

@@ -5,6 +5,11 @@
 docs/architecture.md says what each of these is.
 """
 
+import sys
+
+if sys.platform == "win32":
+    raise ImportError("hf_lazydata needs the file locks of Linux or macOS. On Windows, install and run it inside WSL.")
+
 from hf_lazydata.api import blocks, chats, lines, tokenize, tokenize_chats
 from hf_lazydata.engines.tokenizer import TokenizerOptions
 from hf_lazydata.errors import InputError, LazyDataError, OptionError

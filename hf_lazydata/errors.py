@@ -1,9 +1,13 @@
-"""Our errors. Each derives from `LazyDataError` and from the built-in that fits."""
+"""Our errors and our log. Each error derives from `LazyDataError` and from the built-in that fits."""
 
+import logging
 import re
 
-# The login of any URL but the Hub's, where @ names a revision. A Path makes one slash of the two.
-_LOGIN = re.compile(r"(?<!\bhf)(://|(?<=http):/|(?<=https):/)(?:[^/\s@?]*|[^/\s:@]*:(?!\d+[/?])[^\s@]*)@")
+log = logging.getLogger("hf_lazydata")
+
+# The login of a URL. In the Hub's, @ names a revision, and in Azure's a container. A Path makes one slash of the two.
+_NO_LOGIN = r"(?<!\bhf)(?!(?:(?<=abfs)|(?<=abfss)|(?<=\baz))://[a-z0-9$-]+@)"
+_LOGIN = re.compile(_NO_LOGIN + r"(://|(?<=http):/|(?<=https):/)(?:[^/\s@?]*|[^/\s:@]*:(?!\d+[/?])[^\s@]*)@")
 # The query of a web address, or of any other if it has a value. In a bucket's URL, ? alone is a wildcard.
 _QUERY = re.compile(r"(https?:/[^\s?]*|\w:/[^\s?]*(?=\?[\w-]+=))\?[^\s'\"]*", re.IGNORECASE)
 
@@ -94,3 +98,7 @@ def shown(name: object) -> str:
     """A user's file name or text, safe to print: no control character and no credential in a URL gets through."""
     text = without_credentials(str(name))
     return text if text.isprintable() else repr(text)
+
+
+class ReleaseError(LazyDataError, ImportError):
+    """A dependency, or the system, is not one that we can work with."""

@@ -29,7 +29,9 @@ def test_a_mistake_gets_a_message_without_terminal_codes(tmp_path, capsys):
     assert command(capsys, "build", path, "--tokenizer", GPT2, "--block-size", 0)[0] == 2
 
 
-@pytest.mark.parametrize("name", ["build", "prepare", "inspect", "export", "verify", "cache list", "cache prune"])
+@pytest.mark.parametrize(
+    "name", ["build", "prepare", "inspect", "export", "verify", "run", "cache list", "cache prune"]
+)
 def test_help_has_an_example(capsys, name):
     code, output = command(capsys, *name.split(), "--help")
     assert code == 0 and f"Example: hf-lazydata {name}" in output

@@ -6,7 +6,9 @@ from typing import TypeAlias
 
 import msgspec
 import xxhash
-from datasets.fingerprint import Hasher
+
+from hf_lazydata.base.releases import Hasher
+from hf_lazydata.errors import log, shown
 
 Hash = xxhash.xxh3_128
 
@@ -29,9 +31,17 @@ def revised_key(revision: int, *parts: Key) -> str:
     return key_of(*parts, *([f"revision {revision}"] if revision > 1 else []))
 
 
-def value_key(value: object) -> str:
-    """A hash of any value. What cannot be hashed gets a new key each time, and so is never taken from the cache."""
+def fresh_key(what: str, why: object) -> str:
+    """A key that is never found in the cache, for something whose identity cannot be told."""
+    log.warning(
+        f"hf_lazydata cannot tell whether {shown(what)} has changed ({shown(why)}), so it builds anew each time."
+    )
+    return uuid.uuid4().hex
+
+
+def value_key(value: object, what: str) -> str:
+    """A hash of any value, by its pickle. `what` names it in the warning if it has none."""
     try:
         return str(Hasher.hash(value))
-    except Exception:
-        return uuid.uuid4().hex
+    except Exception as error:
+        return fresh_key(what, f"{type(error).__name__}: {error}"[:200])

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
+IdType = str | type | np.dtype[Any]  # a NumPy type as users name one
 
 
 def offsets_of(lengths: Array | Sequence[int]) -> Array:

@@ -8,16 +8,8 @@ from itertools import chain, islice, repeat, takewhile
 from threading import Event
 from typing import TypeVar
 
-import psutil
-
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-
-def cores() -> int:
-    """The cores that this process may run on."""
-    process = psutil.Process()
-    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count() or 1
 
 
 def ordered_map(

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import MISSING, fields
-from functools import wraps
+from functools import partial, wraps
 from typing import Annotated, Any, get_origin
 
 from typer import Option
@@ -17,18 +17,18 @@ from hf_lazydata.options import alternatives, choices_of, descriptions, names
 Command = Callable[..., None]
 
 
-def _storage(text: str) -> dict[str, Any]:
+def _storage(text: str) -> dict[str, Any] | None:
     with suppress(ValueError):
-        if isinstance(options := json.loads(text), dict):
+        if isinstance(options := json.loads(text or "null"), dict | None):
             return options
     raise OptionError("""--storage-options must be a JSON object, such as '{"anon": true}'.""")
 
 
-def _per_side(text: str) -> tuple[int, ...] | int:
+def _per_side(flag: str, text: str) -> tuple[int, ...] | int:
     try:
         return tuple(map(int, text.split(":"))) if ":" in text else int(text)
     except ValueError:
-        raise OptionError(f"{text!r} must be a number, or two as in 50:60.") from None
+        raise OptionError(f"{flag} must be a number, or two as in 50:60, not {text!r}.") from None
 
 
 def _parameter(name: str, classes: Sequence[type[Any]]) -> tuple[inspect.Parameter, Callable[[Any], Any] | None]:
@@ -52,7 +52,7 @@ def _parameter(name: str, classes: Sequence[type[Any]]) -> tuple[inspect.Paramet
         convert, metavar = _storage, "JSON"
         about += " Keep credentials in the environment, where ps cannot see them."
     elif tuple in origins:
-        convert, metavar = _per_side, "N[:M]"
+        convert, metavar = partial(_per_side, flag), "N[:M]"
     elif Sequence in origins:
         kind, about = list[str], f"{about} Repeat it for more."
     about = re.sub(r"`(\w+)`", r"\1", about)

@@ -45,7 +45,7 @@ def _rows(path: str, block_size: int | None, lines: bool, options: OpenOptions) 
     return make(stored, block_size, cache_dir=options.cache_dir)
 
 
-@with_options(InspectOptions)
+@with_options(InspectOptions, without=("in_memory", "map_fn"))
 def inspect(
     path: Annotated[str, Argument(help="A store as `build` prints or `cache list` names it, a corpus, or an export.")],
     given: dict[str, Any],

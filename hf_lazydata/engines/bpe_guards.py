@@ -6,18 +6,20 @@ them.
 """
 
 import re
+import string
 from dataclasses import dataclass
 
 import msgspec
 from tokenizers.pre_tokenizers import ByteLevel
 
 from hf_lazydata.engines.config import AddedToken, Component, Config, Model, Unsupported, steps
-from hf_lazydata.engines.unicode import NEW_CASE, NEW_IN_NFC, NEW_LETTERS, NEW_MARKS, NEW_SYMBOLS
+from hf_lazydata.engines.unicode import NEW_CASE, NEW_IN_NFC, NEW_LETTERS, NEW_MARKS, NEW_SYMBOLS, OTHER_NUMBERS
 
 SPACE_MARK = "\u2581"
 MARK_SPACES = {"type": "Replace", "pattern": {"String": " "}, "content": SPACE_MARK}
 PREPEND_MARK = {"type": "Prepend", "prepend": SPACE_MARK}
 SPLIT_AT_SPACES = {"type": "Split", "pattern": {"String": " "}, "behavior": "MergedWithPrevious", "invert": False}
+SINGLE_DIGITS = {"type": "Digits", "individual_digits": True}
 
 # The ASCII characters that NFC can make out of others.
 MADE_BY_NFC = set("K;`")
@@ -155,10 +157,23 @@ def _sentencepiece(config: Config) -> tuple[Model, list[int], str]:
     return config.model, [token.id for token in config.added_tokens if token.normalized], ""
 
 
+def _with_digits_as_tokens(config: Config) -> Config:
+    """gigatoken has no Digits step. An added token parts a text in the same way, so each ASCII digit becomes one."""
+    _, *rest = steps(config.pre_tokenizer)
+    is_plain = len(rest) == 1 and not rest[0].get("add_prefix_space", True) and not config.normalizer
+    has_digit = any(token.content[0] in string.digits for token in config.added_tokens)
+    _require(is_plain and not has_digit and set(string.digits) <= config.model.ids.keys(), "these settings of Digits")
+    digits = [AddedToken(config.model.ids[digit], digit, False, False, False, True, False) for digit in string.digits]
+    return msgspec.structs.replace(config, added_tokens=[*config.added_tokens, *digits], pre_tokenizer=rest[0])
+
+
 def guard(config: Config) -> Guarded:
     for setting in ("dropout", "continuing_subword_prefix", "end_of_word_suffix"):
         _require(not getattr(config.model, setting), setting)
+    if has_digits := steps(config.pre_tokenizer)[:1] == [SINGLE_DIGITS]:
+        config = _with_digits_as_tokens(config)
     model, doubtful_ids, code_points = (_sentencepiece if config.model.byte_fallback else _byte_level)(config)
+    code_points += OTHER_NUMBERS * has_digits
     doubtful_ids += [token.id for token in config.added_tokens if token.single_word or token.lstrip or token.rstrip]
     if len(pre_tokenizers := steps(config.pre_tokenizer)) == 1:
         config = msgspec.structs.replace(config, pre_tokenizer=pre_tokenizers[0])

@@ -71,9 +71,11 @@ def _from_json(stored: bytes) -> Decoder:
     return _Backend(Tokenizer.from_buffer(stored))
 
 
-def decoder_of(tokenizer: Any, stored: bytes | None) -> Decoder:
-    """By the user's tokenizer, or else by the tokenizer.json that was stored with the ids."""
-    if tokenizer is not None:
-        loaded = load_tokenizer(tokenizer)
-        return _Backend(loaded.backend_tokenizer) if hasattr(loaded, "backend_tokenizer") else _Python(loaded)
-    return Decoder() if stored is None else _from_json(stored)
+def decoder_for(tokenizer: Any) -> Decoder:
+    loaded = load_tokenizer(tokenizer)
+    return _Backend(loaded.backend_tokenizer) if hasattr(loaded, "backend_tokenizer") else _Python(loaded)
+
+
+def decoder_of(given: Decoder | None, stored: bytes | None) -> Decoder:
+    """That of the user's tokenizer, or else that of the tokenizer.json that was stored with the ids."""
+    return given or (Decoder() if stored is None else _from_json(stored))

@@ -13,6 +13,8 @@ from typing import Generic, TypeVar
 import psutil
 import pyarrow as pa
 
+from hf_lazydata.base.machine import memory_budget
+
 Instance = TypeVar("Instance")
 Result = TypeVar("Result")
 
@@ -33,7 +35,7 @@ class Instances(Generic[Instance]):
     def __init__(self, make: Callable[[], Instance], threads: int) -> None:
         self._make, self._threads = make, threads
         self._begin()
-        self._budget = self._limit = self._memory() + BUDGET_PER_THREAD * max(threads, 2)
+        self._budget = self._limit = self._memory() + min(BUDGET_PER_THREAD * max(threads, 2), memory_budget())
         self._idle = [make()]
 
     def _begin(self) -> None:

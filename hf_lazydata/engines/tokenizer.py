@@ -13,6 +13,7 @@ import msgspec
 
 from hf_lazydata.base.chunks import Frame, Specials
 from hf_lazydata.base.keys import Hash, key_of, value_key
+from hf_lazydata.base.releases import auto_tokenizer, encodes_in_python, wraps_mistral_common
 from hf_lazydata.errors import NotFoundError, OptionError, TokenizerError, shown, without_credentials
 from hf_lazydata.options import Options
 
@@ -81,6 +82,11 @@ def load_tokenizer(tokenizer: Any, token: str | bool | None = None, trust_remote
     import tokenizers
     import transformers
 
+    if wraps_mistral_common(tokenizer):
+        raise TokenizerError(
+            f"{type(tokenizer).__name__} runs on mistral-common, which shows no vocabulary to check or to store. Pass "
+            "the tokenizer's name or folder instead, or an object from PreTrainedTokenizerFast.from_pretrained."
+        )
     if isinstance(tokenizer, transformers.PreTrainedTokenizerBase | Snapshot):
         return tokenizer
     if isinstance(tokenizer, tokenizers.Tokenizer):
@@ -90,7 +96,7 @@ def load_tokenizer(tokenizer: Any, token: str | bool | None = None, trust_remote
         raise OptionError(f"tokenizer must be a Hub name, a folder or a transformers tokenizer; {given}.")
     name = os.path.expanduser(tokenizer)
     try:
-        loaded = transformers.AutoTokenizer.from_pretrained(name, token=token, trust_remote_code=trust_remote_code)
+        loaded = auto_tokenizer(name, token, trust_remote_code)
     except (OSError, ValueError, ImportError) as error:
         kind = NotFoundError if isinstance(error, OSError) else TokenizerError
         reason = shown(" ".join(str(error).split()))
@@ -170,7 +176,7 @@ def _python_key(tokenizer: Any, config: str | None) -> str:
         for name, value in (vars(tokenizer) | arguments).items()
         if name not in INCIDENTAL and not name.endswith(("_file", "_path")) and not (config and name == "_tokenizer")
     }
-    return value_key([code, state, tokenizer.get_vocab()])
+    return value_key([code, state, tokenizer.get_vocab()], f"the tokenizer {type(tokenizer).__name__}")
 
 
 def snapshot(tokenizer: Any, *, as_target: bool = False) -> Snapshot:
@@ -188,7 +194,7 @@ def snapshot(tokenizer: Any, *, as_target: bool = False) -> Snapshot:
         if backend:
             with suppress(Exception):  # a backend with a Python component does not serialize
                 config = backend.to_str()
-    plain = config is not None and cls.__call__ is Fast.__call__ and cls._encode_plus is Fast._encode_plus
+    plain = config is not None and not encodes_in_python(cls, Fast)
     splits = bool(tokenizer.split_special_tokens)
     key = key_of(
         config and Hash(config.encode()).hexdigest(),

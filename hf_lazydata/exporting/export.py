@@ -4,11 +4,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
+import datasets
 import pyarrow as pa
-from numpy.typing import DTypeLike
 
+from hf_lazydata.base.ragged import IdType
 from hf_lazydata.errors import ExistsError, InputError, OptionError, shown
 from hf_lazydata.exporting import flat
 from hf_lazydata.exporting.destination import Destination, destination
@@ -21,7 +22,7 @@ from hf_lazydata.io.remote import Remote
 from hf_lazydata.jobs.manifest import TOKENIZER, Shard
 from hf_lazydata.jobs.options import AccessOptions, ShardOptions
 from hf_lazydata.options import takes
-from hf_lazydata.rows.dataset import Data, rows_of
+from hf_lazydata.rows.dataset import Data, DatasetRows, rows_of
 from hf_lazydata.stores.report import Report
 
 HUB_FORMATS = ("arrow", "parquet")
@@ -40,7 +41,7 @@ class ExportOptions(AccessOptions, ShardOptions):
 
     overwrite: bool = field(default=False, kw_only=False)
     format: Literal["arrow", "parquet", "megatron", "glm"] = "arrow"
-    dtype: DTypeLike | None = None
+    dtype: IdType | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -67,15 +68,15 @@ def _read(data: object, name: str) -> Iterator[pa.RecordBatch]:
             advance(len(batch))
 
 
-def _described(name: str, data: object, shards: list[Shard]) -> tuple[SplitFacts, str, bytes | None]:
+def _described(name: str, data: Any, shards: list[Shard]) -> tuple[SplitFacts, str, bytes | None]:
     """A split's facts, its part of the card, and its tokenizer.json."""
     try:
         rows = rows_of(data, REFUSAL).described()
-        report, summary = rows.report, rows.summary()
+        if not isinstance(rows.report, Report):  # pairs have statistics of the whole corpus instead
+            rows = DatasetRows(data if isinstance(data, datasets.Dataset) else data.as_dataset(), traced=False)
+        report, summary = cast(Report, rows.report), rows.summary()
     except OptionError:  # rows of anything can be exported, but only ids be inspected
         return SplitFacts(shards=shards), split_text(name, SplitFacts(shards=shards), {}, None), None
-    if not isinstance(report, Report):  # pairs have statistics instead
-        report = Report.of_rows(len(rows), sum(each.tokens for each in summary.lengths["source"]))
     sources = dict(islice(summary.sources.items(), MOST_SOURCES))
     if len(sources) < len(summary.sources):
         sources["other files"] = sum(summary.sources.values()) - sum(sources.values())
@@ -83,7 +84,7 @@ def _described(name: str, data: object, shards: list[Shard]) -> tuple[SplitFacts
     summary = replace(summary, sources=sources, shard_bytes=sizes, stored_bytes_per_token=None)
     facts = SplitFacts(shards=shards, report=report, summary=summary, request=rows.recipe, is_in_order=rows.is_whole)
     given = {name: value for name, value in rows.settings.items() if value is not None}
-    return facts, split_text(name, facts, given, report if given else None), rows.tokenizer_json
+    return facts, split_text(name, facts, given, report), rows.tokenizer_json
 
 
 def _to_hub_folder(splits: dict[str, Any], place: Destination, format: str, max_bytes: int) -> None:

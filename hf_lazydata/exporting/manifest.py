@@ -14,7 +14,7 @@ import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from hf_lazydata.engines.decoding import decoder_of
+from hf_lazydata.engines.decoding import Decoder, decoder_of
 from hf_lazydata.errors import NotFoundError, OptionError, StorageError, shown
 from hf_lazydata.io.remote import Remote
 from hf_lazydata.jobs.cache import Cache
@@ -103,12 +103,12 @@ class ExportedRows(Rows):
                 return LaidOut(*recipe.opened(self._cache))
         return None
 
-    def locate(self, row: int, tokenizer: Any) -> list[Passage]:
+    def locate(self, row: int, given: Decoder | None) -> list[Passage]:
         shard = bisect_right(self._firsts, row) - 1
         try:
             columns = _row_of(file := self._folder / self._split.shards[shard].name, row - self._firsts[shard])
         except (FileNotFoundError, pa.ArrowException):
             raise StorageError(f"{shown(file)} is missing or damaged. Export again.") from None
         if self._made is None:
-            return passages_of(columns, decoder_of(tokenizer, self.tokenizer_json))
-        return self._made.passages(row, columns, tokenizer)
+            return passages_of(columns, decoder_of(given, self.tokenizer_json))
+        return self._made.passages(row, columns, given)

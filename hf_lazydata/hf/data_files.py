@@ -5,14 +5,13 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from datasets.data_files import (
+from hf_lazydata.base.releases import (
     DataFilesDict,
     DataFilesList,
     EmptyDatasetError,
     get_data_patterns,
     sanitize_patterns,
 )
-
 from hf_lazydata.errors import NotFoundError, OptionError, shown
 from hf_lazydata.io import listing
 from hf_lazydata.io.remote import Remote

@@ -8,9 +8,9 @@ from typing import Any
 
 import datasets
 import huggingface_hub
-from datasets.utils.extract import ExtractManager
 
 from hf_lazydata.base.keys import key_of
+from hf_lazydata.base.releases import ExtractManager
 from hf_lazydata.errors import LazyDataError
 from hf_lazydata.io.atomic import put
 from hf_lazydata.io.files import Stamp, identify

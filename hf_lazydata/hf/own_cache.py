@@ -5,8 +5,8 @@ import re
 from typing import Any
 
 import datasets
-from datasets.naming import _split_re
 
+from hf_lazydata.base.releases import NO_CONFIG_HASH, _split_re
 from hf_lazydata.errors import OptionError, without_credentials
 from hf_lazydata.jobs.options import BuildOptions
 from hf_lazydata.options import Kind, names, pick, refuse_unknown
@@ -41,7 +41,7 @@ class OwnCacheBuilder(datasets.DatasetBuilder):  # type: ignore[misc]
         self._build_options = {name: options.pop(name, None) for name in ("max_shard_size", "executor")}
         self._build_options |= {"cache_dir": cache_dir, "storage_options": options.get("storage_options") or None}
         # With a URL for a cache, the base class makes no folder and no lock: a read-only cache has to open.
-        super().__init__("unused://", *arguments, **{"config_id": "own-cache", **options})
+        super().__init__("unused://", *arguments, **NO_CONFIG_HASH | options)
         self._cache_dir = self._output_dir = without_credentials(str(cache_dir or datasets.config.HF_DATASETS_CACHE))
 
     def _use_legacy_cache_dir_if_possible(self, dataset_module: object) -> None:

@@ -17,7 +17,7 @@ import datasets
 import datasets.inspect
 import datasets.load
 
-from hf_lazydata.errors import LazyDataError
+from hf_lazydata.base.releases import moved
 from hf_lazydata.hf import registry
 
 FACTORY_MODULES = (datasets.load, datasets.inspect)
@@ -31,25 +31,37 @@ ENTRY_POINTS = (
     "get_dataset_split_names",
 )
 
-_trusted_path: ContextVar[str | None] = ContextVar("trusted_path", default=None)
+TRUST = "HF_DATASETS_TRUST_REMOTE_CODE"
+
+# The path of the call that is under way, and what it said of trust_remote_code.
+_answer: ContextVar[tuple[str, bool] | None] = ContextVar("answer", default=None)
 _undo: list[Callable[[], None]] = []
+
+
+def _trusts_all() -> bool:
+    """As in datasets 3: the setting in `datasets.config`, or else the environment variable of that name."""
+    if (setting := getattr(datasets.config, TRUST, None)) is not None:
+        return setting is True
+    return os.environ.get(TRUST, "").upper() in datasets.config.ENV_VARS_TRUE_VALUES
 
 
 def _module_factory(stock: Callable[..., Any], path: str, *arguments: Any, **options: Any) -> Any:
     given = inspect.signature(stock).bind(path, *arguments, **options).arguments
-    load = registry.Load(os.fspath(path), _trusted_path.get() == os.fspath(path), given)
+    # An answer is for its own path alone, not for others that its script goes on to load.
+    answered, answer = _answer.get() or (None, False)
+    is_answered = answered == os.fspath(path)
+    load = registry.Load(os.fspath(path), answer if is_answered else _trusts_all(), is_answered and answer, given)
     return registry.resolve(load, partial(stock, path, *arguments, **options))
 
 
 def _noting_trust(stock: Callable[..., Any], /, path: Any, *arguments: Any, **options: Any) -> Any:
-    if "trust_remote_code" not in options:
+    if (answer := options.pop("trust_remote_code", None)) is None:
         return stock(path, *arguments, **options)
-    # Trust is for this path alone, not for others that its script goes on to load.
-    token = _trusted_path.set(os.fspath(path) if options.pop("trust_remote_code") is True else None)
+    token = _answer.set((os.fspath(path), answer is True))
     try:
         return stock(path, *arguments, **options)
     finally:
-        _trusted_path.reset(token)
+        _answer.reset(token)
 
 
 def _trampoline(*arguments: Any, _hf_lazydata_call: Any = None, **options: Any) -> Any:
@@ -77,10 +89,7 @@ def enable() -> None:
     factories: list[Any] = [getattr(module, "dataset_module_factory", None) for module in FACTORY_MODULES]
     entries: list[Any] = [getattr(datasets, name, None) for name in ENTRY_POINTS]
     if not all(map(callable, factories)) or not all(inspect.isfunction(f) and not f.__closure__ for f in entries):
-        raise LazyDataError(
-            f"datasets {datasets.__version__} has moved the functions that hf_lazydata attaches to. "
-            "Upgrade hf_lazydata, or install a release of datasets that it declares."
-        )
+        raise moved("its loading functions")
     for module, stock in zip(FACTORY_MODULES, factories, strict=True):
         module.dataset_module_factory = partial(_module_factory, stock)
         _undo.append(partial(setattr, module, "dataset_module_factory", stock))

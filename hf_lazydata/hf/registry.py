@@ -12,10 +12,9 @@ from pathlib import Path
 from typing import Any
 
 import datasets
-from datasets.load import DatasetModule, import_main_class
-from datasets.packaged_modules import _PACKAGED_DATASETS_MODULES
 
 from hf_lazydata.base.keys import key_of
+from hf_lazydata.base.releases import _PACKAGED_DATASETS_MODULES, DatasetModule, import_main_class
 from hf_lazydata.errors import OptionError, UntrustedScriptError, shown
 from hf_lazydata.hf.data_files import anchored
 from hf_lazydata.hf.own_cache import undefined_methods
@@ -35,7 +34,8 @@ class Load:
     """What `load_dataset` or one of its kin was asked for."""
 
     path: str
-    trusted: bool
+    trusted: bool  # its script may run
+    trusts_tokenizer: bool  # only the argument itself allows that
     options: dict[str, Any]  # the other arguments of dataset_module_factory
 
 
@@ -90,7 +90,8 @@ def _script_module(script: Script, load: Load) -> DatasetModule:
     if not load.trusted:
         raise UntrustedScriptError(
             f"{shown(load.path)} is a dataset script, and loading it runs its code. Read {shown(script.where)} "
-            "and the files that it imports, then pass trust_remote_code=True."
+            "and the files that it imports, then pass trust_remote_code=True. Where another tool loads it, use "
+            "`hf-lazydata run --trust-remote-code`."
         )
     cls, key = load_builder(script)
     local = anchored(load.options.get("data_files"), load.options.get("data_dir"))
@@ -106,7 +107,7 @@ def resolve(load: Load, stock: Callable[[], DatasetModule]) -> DatasetModule:
         return stock()
     script = local_script(path)
     if name := _shipped_name(path, script):
-        trust = {"trust_remote_code": load.trusted} if issubclass(_shipped_class(name), ViewBuilder) else {}
+        trust = {"trust_remote_code": load.trusts_tokenizer} if issubclass(_shipped_class(name), ViewBuilder) else {}
         return _dataset_module(_shipped_class(name), "", dataset_name=name, **trust)
     if script:
         return _script_module(script, load)

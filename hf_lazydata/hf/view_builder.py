@@ -7,11 +7,9 @@ from typing import Any, ClassVar
 
 import datasets
 import pyarrow as pa
-from datasets.arrow_reader import ReadInstruction
-from datasets.naming import _split_re
-from datasets.table import InMemoryTable, concat_tables
 
 from hf_lazydata.base.keys import key_of
+from hf_lazydata.base.releases import InMemoryTable, ReadInstruction, _split_re, concat_tables
 from hf_lazydata.engines.tokenizer import Snapshot, load_tokenizer, snapshot
 from hf_lazydata.errors import NotFoundError, OptionError, without_credentials
 from hf_lazydata.hf.data_files import resolve
@@ -126,11 +124,11 @@ class ViewBuilder(OwnCacheBuilder):
         self.info.splits = splits
         self.info.dataset_size = sum(split.num_bytes for split in splits.values())
 
-    def as_dataset(self, split: Any = None, in_memory: bool = False) -> Any:
+    def as_dataset(self, split: Any = None, in_memory: bool = False, **stock: Any) -> Any:
         if not self._splits:
             raise NotFoundError("The dataset is not built yet. Call builder.download_and_prepare() first.")
         self._output_dir = "."  # the base class wants a folder that exists
-        return super().as_dataset(split=split, in_memory=in_memory)
+        return super().as_dataset(split=split, in_memory=in_memory, **stock)
 
     def _as_dataset(self, split: Any = "train", in_memory: bool = False) -> datasets.Dataset:
         instruction = split if isinstance(split, ReadInstruction) else ReadInstruction.from_spec(split)

@@ -12,6 +12,7 @@ import datasets
 import jinja2
 import msgspec
 
+from hf_lazydata.engines.decoding import Decoder, decoder_for
 from hf_lazydata.engines.tokenizer import TokenizerLike
 from hf_lazydata.errors import OptionError, OutOfRangeError
 from hf_lazydata.exporting.manifest import EXPORT_MANIFEST, ExportedRows, read_export
@@ -83,6 +84,10 @@ class Inspection:
     def summary(self) -> Summary:
         return self._rows.summary()
 
+    @cached_property
+    def _decoder(self) -> Decoder | None:
+        return None if self._tokenizer is None else decoder_for(self._tokenizer)
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name in ("report", "summary"):
             raise AttributeError(name)
@@ -93,7 +98,7 @@ class Inspection:
         count = len(self._rows)
         if not -count <= (index := operator.index(index)) < count:
             raise OutOfRangeError(f"There is no row {index} among {count:,}.")
-        return TracedRow(index % count, self._rows.locate(index % count, self._tokenizer))
+        return TracedRow(index % count, self._rows.locate(index % count, self._decoder))
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, as `hf-lazydata inspect --json` prints them."""

@@ -73,6 +73,15 @@ class Remote(str):
             lambda fs: action(fs, self._path), self, *re.findall(r"[?&][^=&]*=([^&]*)", self._path)
         )
 
+    def _url_of(self, path: str) -> str:
+        """Of another path on the same service, written the way that this one is."""
+        if self.endswith(self._path):
+            return self[: len(self) - len(self._path)] + path
+        protocol, _, rest = self.partition("://")
+        if (host := rest.partition("/")[0]).startswith(f"{path.partition('/')[0]}@"):  # Azure's container@account
+            return f"{protocol}://{host}/{path.partition('/')[2]}"
+        return f"{self.service.protocol}://{path}"
+
     def listed(self, find: Callable[[Any, str], dict[str, Any]]) -> dict["Remote", Status | None]:
         """What `find(fs, path)` lists now, with None for a folder."""
 
@@ -80,9 +89,8 @@ class Remote(str):
             fs.invalidate_cache()
             return find(fs, path)
 
-        host = self[: len(self) - len(self._path)] if self.endswith(self._path) else f"{self.service.protocol}://"
         return {
-            Remote(host + path, self.service, path): None if info["type"] == "directory" else Status.of(info)
+            Remote(self._url_of(path), self.service, path): None if info["type"] == "directory" else Status.of(info)
             for path, info in self.call(fresh).items()
             if not path.endswith("/")  # the marker that a console makes for a folder
         }

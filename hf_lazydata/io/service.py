@@ -18,7 +18,7 @@ StorageOptions = Mapping[str, Any] | None
 
 WEB = ("http", "https")
 
-OBJECT_STORES = ("s3://", "gs://", "gcs://", "az://", "abfs://")
+OBJECT_STORES = ("s3://", "gs://", "gcs://", "az://", "abfs://", "abfss://")
 # For each way of signing a URL, its signature and all its parameters. None of those chooses the file.
 SIGNING = {
     "x-amz-signature": "x-amz-.*|x-id",
@@ -29,10 +29,20 @@ SIGNING = {
 # What the file systems call a tag that changes with a file's contents.
 VERSION_FIELDS = ("ETag", "etag", "blob_id", "xet_hash", "generation", "VersionId")
 SHORTEST_SECRET = 6
+# gcsfs keeps threads and gRPC channels for the whole process, which a forked child inherits dead.
+NOT_ACROSS_FORK = ("gs", "gcs")
 
 _clients: dict[tuple[int, str, str], Any] = {}
 _lock = threading.Lock()
 os.register_at_fork(after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
+
+
+def _first_user_of(*protocols: str) -> int | None:
+    return next((process for process, protocol, _ in list(_clients) if protocol in protocols), None)
+
+
+def may_fork() -> bool:
+    return _first_user_of(*NOT_ACROSS_FORK) is None
 
 
 class Status(NamedTuple):
@@ -99,6 +109,11 @@ class Service:
         return cls(protocol, {"encoded": "?" in url, **own} if protocol in WEB else own)
 
     def _connect(self) -> Any:
+        if self.protocol in NOT_ACROSS_FORK and _first_user_of(*NOT_ACROSS_FORK) not in (None, os.getpid()):
+            raise OptionError(
+                f"{self.protocol}:// was used before this process was forked, and its client would hang here. Start "
+                "workers by spawning, as with DataLoader(..., multiprocessing_context='spawn')."
+            )
         options = dict(self.options)
         if self.protocol in WEB:
             import aiohttp

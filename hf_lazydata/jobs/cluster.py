@@ -1,11 +1,11 @@
-"""Calls on a Ray cluster. Ray schedules them, and runs one again when its worker dies."""
+"""Calls on a Ray cluster. Ray schedules them, and we run one again when its worker dies."""
 
 import importlib.metadata
 import logging
 import os
 import queue
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import chdir
 from itertools import islice
 from pathlib import Path
@@ -75,7 +75,7 @@ def check_workers(ray: Any, folder: Path | Remote) -> None:
         probe.write_bytes(b"probe")
     try:
         nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
-        look = ray.remote(num_cpus=0)(_look)
+        look = ray.remote(num_cpus=0, max_retries=0)(_look)
         answers = [look.options(scheduling_strategy=OnNode(n["NodeID"], False)).remote(probe, version) for n in nodes]
         for node, answer in zip(nodes, answers, strict=True):
             try:
@@ -112,24 +112,28 @@ def map_on_ray(
 ) -> Iterator[tuple[Item, Result]]:
     """Each item with its result, as they finish. `function` is stored once, and each worker unpacks it once."""
     ray = connected_ray()
-    call, build = ray.remote(num_cpus=1, max_retries=RETRIES)(_call), uuid.uuid4().hex
+    # With any retries of its own, Ray would retry a job that it killed for memory without limit.
+    call, build = ray.remote(num_cpus=1, max_retries=0)(_call), uuid.uuid4().hex
     shipped = [ray.put(dill.dumps(function))]  # in a list, so that Ray does not fetch it for each call
     waiting, finished = iter(items), queue.SimpleQueue[Any]()
-    running: dict[Any, tuple[Item, Any]] = {}
+    running: dict[Any, tuple[Item, Any, int]] = {}
 
-    def submit(count: int) -> None:
-        for item in islice(waiting, count):
+    def submit(some: Iterable[Item], retries: int = 0) -> None:
+        for item in some:
             reference = call.remote(build, os.getcwd(), shipped, dill.dumps(item))
-            running[future := reference.future()] = item, reference
+            running[future := reference.future()] = item, reference, retries
             future.add_done_callback(finished.put)
 
     try:
-        submit(at_once or MOST_SUBMITTED)
+        submit(islice(waiting, at_once or MOST_SUBMITTED))
         while running:
-            item, _ = running.pop(future := finished.get())
+            item, _, retries = running.pop(future := finished.get())
             try:
                 kind, value, amount = future.result()
             except ray.exceptions.RayError as error:
+                if retries < RETRIES:
+                    submit([item], retries + 1)
+                    continue
                 raise WorkerError(
                     f"Ray could not finish {item} in {RETRIES + 1} tries ({type(error).__name__}). Finished jobs are "
                     "kept: run again, with a lower num_proc if memory ran out."
@@ -138,7 +142,7 @@ def map_on_ray(
                 raise_packed(dill.loads(value))
             advance(amount)
             yield item, value
-            submit(1)
+            submit(islice(waiting, 1))
     finally:
-        for _, reference in running.values():
+        for _, reference, _ in running.values():
             ray.cancel(reference)

@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
-from hf_lazydata.base.keys import Hash
+from hf_lazydata.base.keys import Hash, key_of
 from hf_lazydata.errors import ExistsError, NotFoundError, StorageError, shown
 from hf_lazydata.io.atomic import flush_folder, put_files, replace_folder, staging, temporary_name, writing_to
 from hf_lazydata.io.remote import Remote
@@ -75,6 +75,10 @@ class Location(ABC):
 
     @abstractmethod
     def file(self, key: str, shard: Shard) -> Path | Remote: ...
+
+    def fingerprint(self, manifest: Manifest) -> str:
+        """Changes with what a store holds."""
+        return manifest.fingerprint
 
     def read(self, receipt: Receipt, name: str) -> bytes:
         """One of a job's other files."""
@@ -159,6 +163,10 @@ class Folder(Location):
 
     def file(self, key: str, shard: Shard) -> Path:
         return self.root / shard.name
+
+    def fingerprint(self, manifest: Manifest) -> str:
+        """A folder keeps its path when it is replaced, so more than its bytes has to count."""
+        return key_of([shard.key for shard in manifest.jobs[0].shards], manifest.facts_as(Facts).key)
 
     def batches(self, key: str, shard: Shard, *, only_start: bool = False) -> Iterable[pa.RecordBatch]:
         return read_shards([self.root / shard.name], self._mapped[shard.name])

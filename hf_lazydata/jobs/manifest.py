@@ -72,6 +72,7 @@ class Facts(msgspec.Struct, kw_only=True, omit_defaults=True):
     input: str = ""  # for people
     attached: list[str] | dict[str, str] = []  # the files beside the manifest; a dict gives their checksums
     files: dict[str, str] = {}  # the checksums of a parallel corpus's vocabularies
+    key: str | None = None  # of a parallel corpus's input and options
 
 
 class Manifest(_WithFacts, kw_only=True):

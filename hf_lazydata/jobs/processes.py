@@ -16,6 +16,7 @@ from multiprocess.reduction import ForkingPickler
 
 from hf_lazydata.errors import WorkerError
 from hf_lazydata.io.progress import Advance
+from hf_lazydata.io.service import may_fork
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -26,10 +27,19 @@ class WorkerTraceback(Exception):
 
 
 def start_method() -> str:
-    """The one chosen through `multiprocess`, as datasets has it, or else through `multiprocessing`."""
-    chosen = [module.get_start_method(allow_none=True) for module in (multiprocess, multiprocessing)]
-    unforked = [method for method in chosen if method not in (None, "fork")]
-    return str(unforked[0] if unforked else multiprocess.get_start_method())
+    """The one chosen through `multiprocess`, as datasets has it, or else through `multiprocessing`.
+
+    Making any lock, as a progress bar does, fixes the platform's default as if it had been chosen. So that method
+    is no choice, and gives way to the default of `multiprocess`.
+    """
+    for module in (multiprocess, multiprocessing):
+        if (method := module.get_start_method(allow_none=True)) not in (
+            None,
+            "fork",
+            module.get_all_start_methods()[0],
+        ):
+            return str(method)
+    return str(multiprocess.get_start_method()) if may_fork() else "spawn"
 
 
 def _portable(error: BaseException | None) -> BaseException | None:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hf_lazydata.base.keys import Hash
-from hf_lazydata.base.threads import cores
+from hf_lazydata.base.machine import cores
 from hf_lazydata.errors import StorageError, shown
 from hf_lazydata.jobs.manifest import Shard
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from hf_lazydata.base.keys import Hash, key_of
 from hf_lazydata.base.ragged import as_batch
-from hf_lazydata.engines.decoding import WordDecoder, decoder_of
+from hf_lazydata.engines.decoding import Decoder, WordDecoder, decoder_of
 from hf_lazydata.errors import FormatVersionError, LazyDataError, OptionError, StorageError, shown
 from hf_lazydata.io.files import PathLike, local_folder
 from hf_lazydata.jobs.location import Folder, Location
@@ -54,6 +54,8 @@ def _columns_of(batches: Iterable[pa.RecordBatch]) -> dict[str, Column]:
 class PairRows(MadeRows):
     """The source as `input_ids` and the target as `labels`."""
 
+    needed = ("input_ids", "labels")
+
     def __init__(self, store: ShardStore, home: ShardStore | None, corpus: "ParallelCorpus | None" = None) -> None:
         self._store, self.home, self._opened = store, home, corpus
         self.schema = next(self.batches()).schema
@@ -70,7 +72,7 @@ class PairRows(MadeRows):
 
     @property
     def fingerprint(self) -> str:
-        return key_of(PARALLEL, self._store.manifest.fingerprint)
+        return key_of(PARALLEL, self._store.location.fingerprint(self._store.manifest))
 
     def batches(self, part: RowPart = None) -> Iterator[pa.RecordBatch]:
         renamed = {"source": "input_ids", "target": "labels"}
@@ -103,10 +105,10 @@ class PairRows(MadeRows):
     def _places(self) -> Places:
         return Places(self._corpus.attached[PLACES])
 
-    def locate(self, row: int, tokenizer: Any) -> list[Passage]:
+    def locate(self, row: int, given: Decoder | None) -> list[Passage]:
         corpus, (_, line) = self._corpus, self._places.of(row)
-        if (stored := corpus.attached.get(TOKENIZER)) or tokenizer is not None:
-            decoders = [decoder_of(tokenizer, stored)] * 2
+        if (stored := corpus.attached.get(TOKENIZER)) or given:
+            decoders = [decoder_of(given, stored)] * 2
         else:
             decoders = [WordDecoder(corpus.source_vocabs[0]), WordDecoder(corpus.target_vocabs[0])]
         found = []
@@ -116,8 +118,8 @@ class PairRows(MadeRows):
             found.append(Passage(ids=ids, tokens=decoder.pieces(ids), scored=[side == "target"] * len(ids), **where))
         return found
 
-    def passages(self, row: int, columns: Mapping[str, Any], tokenizer: Any) -> list[Passage]:
-        return self.locate(row, tokenizer)
+    def passages(self, row: int, columns: Mapping[str, Any], given: Decoder | None) -> list[Passage]:
+        return self.locate(row, given)
 
 
 class ParallelCorpus:

@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from hf_lazydata.base.keys import Hash, key_of
+from hf_lazydata.base.machine import cores
 from hf_lazydata.base.ragged import Ragged, as_batch
-from hf_lazydata.base.threads import cores
 from hf_lazydata.engines.tokenizer import Snapshot, snapshot
 from hf_lazydata.errors import ChangedInputError, OptionError, shown
 from hf_lazydata.io.files import Stamp, digest_of, identify
@@ -43,7 +43,6 @@ class PairFacts(Facts, kw_only=True):
     tokenizer: str | None
     markers: Markers
     statistics: Statistics
-    key: str = ""
 
 
 def vocabulary_file(column: str) -> str:

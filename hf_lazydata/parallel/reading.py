@@ -10,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hf_lazydata.base.machine import cores
 from hf_lazydata.base.ragged import Array, Ragged
-from hf_lazydata.base.threads import cores, ordered_map
+from hf_lazydata.base.threads import ordered_map
 from hf_lazydata.errors import InputError, shown
 from hf_lazydata.io.files import Stamp, unreadable
 from hf_lazydata.io.progress import Advance

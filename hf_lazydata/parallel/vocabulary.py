@@ -13,8 +13,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hf_lazydata.base.machine import cores
 from hf_lazydata.base.ragged import Array
-from hf_lazydata.base.threads import cores
 from hf_lazydata.errors import InputError, OptionError, shown
 from hf_lazydata.parallel.options import SIDES, GivenVocab, VocabularyOptions, column_name, of_side
 

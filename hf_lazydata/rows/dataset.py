@@ -12,11 +12,10 @@ from typing import Any, Self, TypeAlias, cast
 
 import datasets
 import pyarrow as pa
-from datasets.iterable_dataset import ArrowExamplesIterable
-from datasets.table import MemoryMappedTable, embed_table_storage
 
 from hf_lazydata.base.ragged import Array
-from hf_lazydata.engines.decoding import decoder_of
+from hf_lazydata.base.releases import ArrowExamplesIterable, MemoryMappedTable, embed_table_storage
+from hf_lazydata.engines.decoding import Decoder, decoder_of
 from hf_lazydata.errors import InputError, OptionError
 from hf_lazydata.jobs.cache import ANCHOR
 from hf_lazydata.rows.passages import Passage, passages_of
@@ -43,6 +42,7 @@ class MadeRows(Rows):
 
     home: ShardStore | None
     schema: pa.Schema
+    needed: tuple[str, ...] = ("input_ids",)  # a dataset without any of these columns is no longer these rows
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
@@ -55,13 +55,16 @@ class MadeRows(Rows):
     def fingerprint(self) -> str: ...
 
     @abstractmethod
-    def passages(self, row: int, columns: Mapping[str, Any], tokenizer: Any) -> list[Passage]:
+    def passages(self, row: int, columns: Mapping[str, Any], given: Decoder | None) -> list[Passage]:
         """What `locate` gives, for a row whose columns the caller has read."""
 
     @property
     def accounts(self) -> Rows | None:
         """What stands for their stream in `inspect`."""
         return None
+
+    def at_random(self) -> Rows:
+        raise OptionError("Rows come from a Dataset, a store or a mixture. For a parallel corpus, call its loader().")
 
     def _info(self) -> datasets.DatasetInfo:
         return datasets.DatasetInfo(features=datasets.Features.from_arrow_schema(self.schema))
@@ -90,7 +93,7 @@ def _made_behind(dataset: datasets.Dataset) -> tuple[MadeRows | None, int]:
     if not replays or replays[0][0] != "from_batches" or any(name not in KEEP_ROWS for name, _, _ in replays[1:]):
         return None, 0
     made = replays[0][1][0]
-    is_ours = isinstance(made, MadeRows) and "input_ids" in dataset.column_names
+    is_ours = isinstance(made, MadeRows) and not set(made.needed).isdisjoint(dataset.column_names)
     return made if is_ours else None, sum(arguments[0] for name, arguments, _ in replays if name == "slice")
 
 
@@ -130,8 +133,12 @@ class DatasetRows(Rows):
         return TableRows(self._dataset)
 
     @cached_property
+    def _plain(self) -> datasets.Dataset:
+        return self._dataset.with_format(None)
+
+    @cached_property
     def _histogram(self) -> Array:
-        dataset = self._dataset.with_format(None)
+        dataset = self._plain
         ids = TableRows(dataset.select_columns("input_ids")) if "input_ids" in dataset.column_names else None
         if ids is None or ids.main is None:
             raise OptionError(f"inspect() needs lists of ids in the column 'input_ids'. There are {dataset.features}.")
@@ -146,14 +153,12 @@ class DatasetRows(Rows):
             return self._made.summary()
         return summary_of(Report.of_rows(len(self), int(self._histogram[:, 1].sum())), self._histogram, [])
 
-    def locate(self, row: int, tokenizer: Any) -> list[Passage]:
-        columns = self._dataset.with_format(None)[row]
+    def locate(self, row: int, given: Decoder | None) -> list[Passage]:
+        columns = self._plain[row]
         if self._made is None:
-            return passages_of(columns, decoder_of(tokenizer, None))
+            return passages_of(columns, decoder_of(given, None))
         indices = self._dataset._indices
-        return self._made.passages(
-            self._first + (row if indices is None else indices[0][row].as_py()), columns, tokenizer
-        )
+        return self._made.passages(self._first + (row if indices is None else indices[0][row].as_py()), columns, given)
 
     @property
     def settings(self) -> dict[str, object]:

@@ -13,7 +13,7 @@ import pyarrow as pa
 from hf_lazydata.base.keys import Key, named, revised_key
 from hf_lazydata.base.ragged import Ragged, as_batch
 from hf_lazydata.base.threads import in_background
-from hf_lazydata.engines.decoding import decoder_of
+from hf_lazydata.engines.decoding import Decoder, decoder_of
 from hf_lazydata.errors import OptionError
 from hf_lazydata.io.progress import Advance, progress_bar
 from hf_lazydata.jobs.manifest import Facts
@@ -145,8 +145,8 @@ class LaidOut(MadeRows):
     def _stretches(self) -> Locate:
         return self.layout.locator(self._options.select(self.documents))
 
-    def passages(self, row: int, columns: Mapping[str, Any], tokenizer: Any) -> list[Passage]:
-        decoder = decoder_of(tokenizer, self.tokenizer_json)
+    def passages(self, row: int, columns: Mapping[str, Any], given: Decoder | None) -> list[Passage]:
+        decoder = decoder_of(given, self.tokenizer_json)
         return passages_of(columns, decoder, self.documents.store, self._stretches(row))
 
     @property

@@ -11,7 +11,7 @@ import pyarrow as pa
 from hf_lazydata.base.chunks import LOSS_MASK, Chunk
 from hf_lazydata.base.keys import Hash, key_of
 from hf_lazydata.base.ragged import Array, Ragged, as_batch
-from hf_lazydata.engines.decoding import decoder_of
+from hf_lazydata.engines.decoding import Decoder, decoder_of
 from hf_lazydata.errors import InputError, OptionError
 from hf_lazydata.rows.layout import Stretch
 from hf_lazydata.rows.options import Recipe
@@ -114,8 +114,8 @@ class Rows(ABC):
     def summary(self) -> Summary:
         raise NotImplementedError
 
-    def locate(self, row: int, tokenizer: Any) -> list[Passage]:
-        """A row, decoded and traced. `tokenizer` takes the place of the one that was stored."""
+    def locate(self, row: int, given: Decoder | None) -> list[Passage]:
+        """A row, decoded and traced. `given` takes the place of the stored tokenizer."""
         raise NotImplementedError
 
     @property
@@ -236,7 +236,7 @@ class DocumentRows(Rows):
     def summary(self) -> Summary:
         return self._documents.summary()
 
-    def locate(self, row: int, tokenizer: Any) -> list[Passage]:
+    def locate(self, row: int, given: Decoder | None) -> list[Passage]:
         store, (start, length) = self._store, self._documents.place(row)
         stop = start + min(length, MOST_SHOWN)
         if store.is_text:
@@ -244,7 +244,7 @@ class DocumentRows(Rows):
             return [Passage(ids=[], tokens=[text], scored=[True], document=int(self._documents.indices[row]))]
         columns = {"input_ids": store.column().read(start, stop).tolist()}
         columns |= {LOSS_MASK: store.column(LOSS_MASK).read(start, stop)} if store.holds_chats else {}
-        decoder = decoder_of(tokenizer, self.tokenizer_json)
+        decoder = decoder_of(given, self.tokenizer_json)
         return passages_of(columns, decoder, store, [Stretch(0, stop - start, start)])
 
     @property

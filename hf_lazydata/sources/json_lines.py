@@ -13,6 +13,7 @@ import msgspec
 import pyarrow as pa
 import pyarrow.json
 
+from hf_lazydata.base.releases import arrow_json_checks_utf8
 from hf_lazydata.base.utf8 import count_lines
 from hf_lazydata.sources import streams
 from hf_lazydata.sources.columns import BadRecord, cut_off
@@ -63,6 +64,7 @@ def _parse_block(block: memoryview, lines: int, column: str) -> pa.Array | None:
             pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1),
             pyarrow.json.ParseOptions(pa.schema({column: pa.large_string()}), unexpected_field_behavior="ignore"),
         )
+        table.validate(full=not arrow_json_checks_utf8())
     except pa.ArrowException:
         return None
     texts = table.column(0)

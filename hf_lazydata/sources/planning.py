@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hf_lazydata.base.keys import key_of
-from hf_lazydata.base.threads import concurrently, cores
+from hf_lazydata.base.machine import cores
+from hf_lazydata.base.threads import concurrently
 from hf_lazydata.io.files import Stamp, identify, unreadable
 from hf_lazydata.io.progress import Advance, progress_bar
 from hf_lazydata.io.remote import Remote

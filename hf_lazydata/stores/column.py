@@ -52,7 +52,7 @@ def _windows(values: Array, starts: Array, width: int) -> Array:
     if not len(values) or not len(starts):
         return np.zeros((len(starts), width), values.dtype)
     if starts.max() + width > len(values):
-        return values.take(starts[:, None] + np.arange(width), mode="clip")
+        return np.asarray(values.take(starts[:, None] + np.arange(width), mode="clip"))
     sliding = np.ndarray(len(values) - width + 1, f"V{width * values.itemsize}", values, strides=values.strides)
     return sliding[starts].view(values.dtype).reshape(len(starts), width)
 

@@ -260,13 +260,9 @@ class Store(Documents, ABC):
     @abstractmethod
     def contents_key(self) -> str: ...
 
-    @property
-    def _identity(self) -> str:
-        return self.contents_key
-
     def __reduce__(self) -> tuple[Any, ...]:
         state = {name: vars(self)[name] for name in ("map_fn", "in_memory", "sources") if name in vars(self)}
-        return _reopened, (self._identity, *self._opener()), state
+        return _reopened, (self.contents_key, *self._opener()), state
 
     @property
     def store(self) -> "Store":
@@ -320,7 +316,7 @@ class Store(Documents, ABC):
         return None
 
 
-def _reopened(identity: str, opener: Callable[..., Store], *arguments: object) -> Store:
-    if (store := opener(*arguments))._identity != identity:
+def _reopened(contents_key: str, opener: Callable[..., Store], *arguments: object) -> Store:
+    if (store := opener(*arguments)).contents_key != contents_key:
         raise StorageError(f"{shown(store.path)} has changed since it was opened. Open it again.")
     return store

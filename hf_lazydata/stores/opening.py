@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import DTypeLike
 
-from hf_lazydata.base.threads import cores
+from hf_lazydata.base.machine import cores
+from hf_lazydata.base.ragged import IdType
 from hf_lazydata.engines.engine import Engine
 from hf_lazydata.engines.tokenizer import Snapshot, TokenizerLike, snapshot
 from hf_lazydata.errors import NotFoundError, OptionError, shown
@@ -68,23 +68,23 @@ class OpenOptions(RemoteOptions):
     Attributes:
         field: Which field to read, where a store has several.
         dtype: The type of a GLM store's arrays. Without it the documents are text.
+        in_memory: Read everything now, rather than mapping it.
+        map_fn: Applied to each document as it is read.
     """
 
     field: str | None = None
-    dtype: DTypeLike | None = None
+    dtype: IdType | None = None
+    in_memory: bool = False
+    map_fn: Callable[[Any], Any] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class StoreOptions(OpenOptions):
     """
     Attributes:
-        in_memory: Read everything now, rather than mapping it.
-        map_fn: Applied to each document as it is read.
         tokenizer: Turns text into the ids of `tokenizer(text)` as it is read, after `map_fn`.
     """
 
-    in_memory: bool = False
-    map_fn: Callable[[Any], Any] | None = None
     tokenizer: "TokenizerLike | None" = None
 
 
@@ -127,12 +127,14 @@ def _local(path: Path, field: str | None, dtype: Any) -> Store:
     )
 
 
-def store_at(path: PathLike, options: OpenOptions, *, in_memory: bool = False) -> Store:
+def store_at(path: PathLike, options: OpenOptions) -> Store:
     dtype = options.dtype
     store = _remote(os.fspath(path), options) if is_url(path) else _local(local_folder(path), options.field, dtype)
-    if in_memory:
+    if options.in_memory:
         store.in_memory = True
-    found = store.dtype  # loading checks the store now, rather than at its first use
+    if options.map_fn is not None:
+        store.map_fn = options.map_fn
+    found = store.column().dtype  # loading checks the store now, rather than at its first use
     if dtype is not None and (store.is_text or found != dtype):
         raise OptionError(f"{shown(store.path)} holds {'text' if store.is_text else found}. Leave dtype= out.")
     return store
@@ -146,11 +148,9 @@ def open_store(path: PathLike, options: StoreOptions) -> Store:
     >>> lazy.open_store("numbers", map_fn=sum)[[0, 1]] == [6, 4]
     True
     """
-    store, map_fn = store_at(path, options, in_memory=options.in_memory), options.map_fn
+    store = store_at(path, options)
     if options.tokenizer is not None:
         if not store.is_text:
             raise OptionError(f"tokenizer= applies to text, but {shown(store.path)} holds arrays.")
-        map_fn = _Tokenized(snapshot(options.tokenizer), map_fn)
-    if map_fn is not None:
-        store.map_fn = map_fn
+        store.map_fn = _Tokenized(snapshot(options.tokenizer), options.map_fn)
     return store

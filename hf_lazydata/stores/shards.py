@@ -94,7 +94,7 @@ class ShardStore(Store):
     @staticmethod
     def home_for(documents: Documents, kind: str, cache: Cache, key: str) -> "ShardStore":
         """A folder in the cache for a view of `documents`: their own, or else an empty store."""
-        if isinstance(documents, ShardStore) and documents.is_cached:
+        if isinstance(documents, ShardStore) and documents.is_cached and not documents.in_memory:
             return documents
         facts = raw(Facts(input=documents.store.input_name))
         name, manifest = key_of(kind, [], key), Manifest(kind=kind, facts=facts, jobs=[])
@@ -118,11 +118,7 @@ class ShardStore(Store):
 
     @cached_property
     def contents_key(self) -> str:
-        return key_of(self.manifest.fingerprint, self.field)
-
-    @property
-    def _identity(self) -> str:
-        return key_of(self.contents_key, self.facts.files)
+        return key_of(self.location.fingerprint(self.manifest), self.field)
 
     @property
     def input_name(self) -> str:

@@ -86,6 +86,10 @@ class TokenStore(ShardStore):
         masks = {LOSS_MASK: pa.list_(pa.uint8())} if self.holds_chats else {}
         return {"input_ids": pa.list_(pa.from_numpy_dtype(np.dtype(self.facts.dtype))), **masks}
 
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(self.facts.dtype if self.field == "input_ids" else "uint8")
+
     @cached_property
     def _indexes(self) -> list[JobIndex]:
         return [receipt.facts_as(JobIndex) for receipt in self.manifest.jobs]
@@ -99,7 +103,7 @@ class TokenStore(ShardStore):
 
     @property
     def _is_as_tokenized(self) -> bool:
-        return self.field == "input_ids" and self.map_fn is None
+        return self.field == "input_ids" and self.map_fn is None and not self.in_memory
 
     def paged(self) -> PagedColumn | None:
         return self._paged("input_ids") if self._is_as_tokenized else None
@@ -128,7 +132,11 @@ class TokenStore(ShardStore):
     @cached_property
     def tracer(self) -> Tracer:
         location, jobs, tokens = self.location, self.manifest.jobs, [index.span_tokens for index in self._indexes]
-        return Tracer(self.column(), self.attached(self.sources), tokens, lambda job: location.read(jobs[job], PLACES))
+        try:
+            sources = self.attached(self.sources)
+        except FileNotFoundError:  # the cache is read-only, and the process that knew the names was another
+            sources = self.attached(next(iter(self.facts.attached)))
+        return Tracer(self.column(), sources, tokens, lambda job: location.read(jobs[job], PLACES))
 
     @cached_property
     def tokenizer_json(self) -> bytes | None:
@@ -142,6 +150,8 @@ class TokenStore(ShardStore):
         return (self.name, self.sources) if self.is_cached and self._is_as_tokenized else super().stored_as()
 
     def write_defaults(self) -> tuple[Cache | None, int | None]:
+        if not self._is_as_tokenized:
+            return super().write_defaults()
         return self.location if isinstance(self.location, Cache) else None, self.facts.max_shard_size
 
     @classmethod

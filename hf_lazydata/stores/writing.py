@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import DTypeLike
 
-from hf_lazydata.base.ragged import Ragged
+from hf_lazydata.base.ragged import IdType, Ragged
 from hf_lazydata.errors import InputError, OptionError
 from hf_lazydata.io.files import PathLike, local_folder
 from hf_lazydata.io.progress import Advance
@@ -96,7 +95,7 @@ class WriteStoreOptions(ShardOptions):
         overwrite: Replace an earlier store. A folder that holds anything else is never replaced.
     """
 
-    dtype: DTypeLike | Mapping[str, DTypeLike] | None = None
+    dtype: IdType | Mapping[str, IdType] | None = None
     overwrite: bool = False
 
 

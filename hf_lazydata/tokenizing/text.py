@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 
 from hf_lazydata.base.chunks import Chunk, Specials
-from hf_lazydata.base.threads import cores
+from hf_lazydata.base.machine import cores, workers
 from hf_lazydata.engines.engine import vocabulary_of
 from hf_lazydata.engines.tokenizer import Snapshot
 from hf_lazydata.errors import InputError, OptionError, TokenizerError, shown
@@ -44,6 +44,8 @@ PYTHON_PIECE_BYTES = 8_000_000
 # Room in a shard for Arrow's schema and headers.
 SHARD_OVERHEAD = 800
 STREAM_THREADS = 2
+# The most memory that an encoding thread takes, and a worker process with one thread.
+THREAD_BYTES, PROCESS_BYTES = 350_000_000, 600_000_000
 
 
 class JobFacts(JobIndex, kw_only=True):
@@ -98,7 +100,8 @@ class Tokenize(Task[Piece]):
     runs_python = False  # on one thread, so that only processes make it faster
 
     def __init__(self, tokenizer: Snapshot, reading: ReadOptions, max_shard_bytes: int) -> None:
-        self.tokenizer, self.reading, self.max_shard_bytes, self.threads = tokenizer, reading, max_shard_bytes, cores()
+        self.tokenizer, self.reading, self.max_shard_bytes = tokenizer, reading, max_shard_bytes
+        self.threads = workers(THREAD_BYTES)
         self.runs_python = self.runs_python or tokenizer.python is not None
         self.variant = self.specials.key
         self._encoder: Encoder | None = None
@@ -140,7 +143,7 @@ class Tokenize(Task[Piece]):
             self.threads = 1  # Ray gives each job one core
         elif (processes := min(execution.processes or 1, len(left))) > 1:
             self.close()  # threads do not survive a fork
-            self.threads = math.ceil(cores() / processes)
+            self.threads = math.ceil(workers(THREAD_BYTES) / processes)
         return progress_bar("Tokenizing", sum(job.size for job in left), "B")
 
     def write(self, piece: Piece, writer: ShardWriter, tally: Tally, places: PlaceLog) -> Counter[str]:
@@ -195,10 +198,10 @@ class Tokenize(Task[Piece]):
         execution = options.execution
         if not execution.processes and not execution.on_ray:
             # Spawning runs the user's script again, which we do only when asked to.
-            useful = cores() if self.runs_python else math.ceil(cores() / THREADS_PER_PROCESS)
+            useful = workers(PROCESS_BYTES) if self.runs_python else math.ceil(self.threads / THREADS_PER_PROCESS)
             execution = execution._replace(processes=useful if start_method() == "fork" else 1)
         is_serial = source.is_many_small_files or self.runs_python
-        return execution._replace(threads=1 if is_serial else min(cores(), THREADS_PER_PROCESS))
+        return execution._replace(threads=1 if is_serial else min(self.threads, THREADS_PER_PROCESS))
 
     def store_of(self, source: Source, options: BuildOptions) -> TokenStore:
         memo = HashMemo(options.cache.hashes, forget=options.force)
@@ -224,6 +227,9 @@ class TokenStream(Store):
 
     def __repr__(self) -> str:
         return f"TokenStream({len(self._files.paths):,} files)"
+
+    def __bool__(self) -> bool:
+        return True
 
     def _opener(self) -> tuple[Any, ...]:
         return TokenStream, self._files, self._tokenizer

@@ -131,6 +131,10 @@ def test_a_subclass_that_changes_the_text_is_called(tiny):
         def _encode_plus(self, text, **options):
             return super()._encode_plus(text.upper() if isinstance(text, str) else [t.upper() for t in text], **options)
 
+        def _batch_encode_plus(self, batch_text_or_text_pairs, **options):  # what transformers 4 calls
+            texts = [text.upper() for text in batch_text_or_text_pairs]
+            return super()._batch_encode_plus(texts, **options)
+
     engine, _ = check(Shouting(tokenizer_object=tiny.backend_tokenizer), ["the keeper"])
     assert "Python" in engine.why_slow
 

@@ -7,7 +7,8 @@ from tokenizers import Regex, Tokenizer, models, pre_tokenizers
 
 from hf_lazydata.engines.bpe_guards import PATTERNS
 from tests.support.engines import check, sweep
-from tests.support.tokenizers import wrap
+from tests.support.texts import documents
+from tests.support.tokenizers import GPT2, edited, wrap
 
 BITS = [*"aAsSdtT'1 \n\r\t/!._ſ\u212aéÉ\u0301中の\u00a0\u0085\u2028\x1c\x0bǅʰ٣½€\u200b", "'ll", "'RE", "  ", "123"]
 
@@ -30,3 +31,16 @@ def test_a_pattern_splits_as_in_the_reference(patterns):
     if len(patterns) == 1:
         assert check(merging_everything(patterns, behavior="removed", invert=True), texts)[0].name == "gigatoken"
     sweep(merging_everything(patterns), "{0}'s a{0}A {0}Aa 1{0}!{0}\n")
+
+
+def test_single_digits_before_the_pattern_of_gpt2():
+    """As SmolLM2 and StarCoder have it in their files, which transformers 4 keeps."""
+
+    def edit(config):
+        steps = [{"type": "Digits", "individual_digits": True}, config["pre_tokenizer"]]
+        config["pre_tokenizer"] = {"type": "Sequence", "pretokenizers": steps}
+
+    tokenizer = edited(GPT2, edit)
+    engine, redone = check(tokenizer, documents(1, 500, extra=["2024", "  7", "\n\n1", "1's", "<|endoftext|>1", "x9"]))
+    assert (engine.name, redone) == ("gigatoken", 0)
+    sweep(tokenizer, "a {0}1{0}  {0}")

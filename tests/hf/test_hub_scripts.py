@@ -18,8 +18,7 @@ class Poems(BASE):
         names = self.config.data_files["train"] if self.config.data_files else [f"data/{self.config.name}.txt"] * 2
         return [datasets.SplitGenerator("train", gen_kwargs={"files": dl_manager.download(list(names))})]
     def _generate_examples(self, files):
-        for file in files:
-            yield from enumerate({"line": line} for line in read(file))
+        yield from enumerate({"line": line} for file in files for line in read(file))
 """
 HELPER = "def read(file):\n    with open(file) as f:\n        return f.read().split()\n"
 CLIENT = """

@@ -71,10 +71,11 @@ COLUMNS = {
     "inferred with gaps": (None, [None] * 30 + [1]),
     "inferred numbers": (None, [1] * 30 + [0.5]),
     "inferred nested": (None, [{"a": [1], "b": "x"}, {"a": [], "b": None}]),
-    "inferred mixed": (None, [True, 5, "x", {"k": 1}]),
     "inferred varied keys": (None, [{"k": 1}, {"j": 2}]),
     "inferred images": (None, [picture]),
 }
+if hasattr(datasets, "Json"):
+    COLUMNS["inferred mixed"] = (None, [True, 5, "x", {"k": 1}])
 
 
 @pytest.mark.parametrize("case", COLUMNS)

@@ -130,3 +130,10 @@ def test_without_ray(options, tiny, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
     with pytest.raises(ModuleNotFoundError, match="pip install ray"):
         lazy.tokenize(tmp_path / "a.jsonl", tiny, executor="ray")
+
+
+def test_a_job_that_is_killed_for_memory_is_not_retried_for_ever(options, tmp_path):
+    short_of_memory = {"RAY_memory_usage_threshold": "0.005", "RAY_memory_monitor_refresh_ms": "50"}
+    environment = ray_environment(tmp_path / "home") | {"RAY_ADDRESS": "local", **short_of_memory}
+    failed, _ = run(CLIENT, json.dumps([("lm_blocks", options | {"piece_size": "1GB"})]), cwd=tmp_path, **environment)
+    assert "in 4 tries (OutOfMemoryError)" in failed["error"]

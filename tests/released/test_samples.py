@@ -162,3 +162,19 @@ def test_a_loader_resumes(name):
     loader = samples.loaders(lambda store: lazy.open_store(KNOWN["stores"][store]["path"]))[name]
     loader.load_state_dict(KNOWN["loaders"][name]["state"])
     assert [*map(samples.ids_of, loader)] == KNOWN["loaders"][name]["rest"] != []
+
+
+def test_datasets_of_folders_keep_their_fingerprints():
+    assert lazy.lines(lazy.open_store("notes"), 2)._fingerprint == "e7f51eff878020b9"
+    assert lazy.ParallelCorpus("pairs").as_dataset()._fingerprint == "f0a12083e2ef1965"
+
+
+def test_the_command_takes_a_dtype(capsys):
+    assert "8 read = 8 kept" in command(capsys, "inspect", "exports/glm.lazy", "--dtype", "int32")[1]
+    command(capsys, "export", KNOWN["stores"]["divided"]["path"], "wide", "--format", "megatron", "--dtype", "int64")
+    assert lazy.open_store("wide").dtype == "int64"
+
+
+def test_an_export_of_some_pairs_counts_those():
+    lazy.export(lazy.ParallelCorpus("pairs").as_dataset().select([0, 1]), "some")
+    assert lazy.inspect("some").tokens_kept == sum(len(row["input_ids"]) for row in KNOWN["pairs"]["words"]["rows"][:2])

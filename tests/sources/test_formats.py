@@ -59,6 +59,8 @@ def test_other_encodings(tmp_path, small_blocks, extension, encoding):
     "kind", [pa.large_string(), pa.binary(), pa.string_view(), pa.dictionary(pa.int8(), pa.utf8())]
 )
 def test_column_types(tmp_path, writer, kind):
+    if kind == pa.string_view() and writer is parquet and pa.__version__ < "21":
+        pytest.skip("this pyarrow cannot write it")
     path = tmp_path / f"a.{writer.__name__}"
     write(path, writer(["a", None, "é", "a"], kind))
     assert read(path)[0] == ["a", None, "é", "a"]

@@ -42,3 +42,12 @@ def test_a_damaged_corpus_is_refused_and_prepared_again(tmp_path):
     with pytest.raises(StorageError, match="is damaged"):
         lazy.ParallelCorpus(tmp_path / "prepared")
     assert list(prepare(tmp_path, "a b c d\n").as_dataset()) == pairs
+
+
+def test_a_corpus_with_other_buckets_is_another(tmp_path):
+    pickled = pickle.dumps(prepare(tmp_path, "a b\n"))
+    lazy.prepare_parallel(
+        tmp_path / "prepared", source=tmp_path / "text.txt", target=tmp_path / "text.txt", bucket_width=4
+    )
+    with pytest.raises(StorageError, match="has changed"):
+        pickle.loads(pickled)

@@ -23,4 +23,5 @@ def sweep(tokenizer, template):
     ids, redone = Engine(snapshot(tokenizer)).encode(pa.array(texts, pa.large_string()))
     expected = tokenizer.backend_tokenizer.encode_batch_fast(texts, add_special_tokens=False)
     assert [hex(points[row]) for row, each in enumerate(expected) if ids[row].tolist() != each.ids] == []
-    assert redone < 6500
+    isolates_numbers = "Digits" in repr(tokenizer.backend_tokenizer.pre_tokenizer)
+    assert redone < 6500 + 2000 * isolates_numbers

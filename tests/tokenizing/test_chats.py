@@ -47,8 +47,10 @@ def with_template(name, text):
 
 def expected_row(tokenizer, messages, marked=MARKED[SMOLLM]):
     """From transformers' own mask, for the same template with generation marks."""
-    row = tokenizer.apply_chat_template(messages, chat_template=marked, return_assistant_tokens_mask=True)
-    assert row["input_ids"] == tokenizer.apply_chat_template(messages)["input_ids"]
+    row = tokenizer.apply_chat_template(
+        messages, chat_template=marked, return_assistant_tokens_mask=True, return_dict=True
+    )
+    assert row["input_ids"] == tokenizer.apply_chat_template(messages, return_dict=True)["input_ids"]
     labels = [id if kept else -100 for id, kept in zip(row["input_ids"], row["assistant_masks"], strict=True)]
     return {"input_ids": row["input_ids"], "labels": labels}
 
@@ -103,7 +105,9 @@ def test_tool_calls(tmp_path):
     tokenizer, tools = with_template("qwen", marked), [{"type": "function", "function": {"name": "count"}}]
     messages = [HELLO[0], {"role": "assistant", "tool_calls": [{"name": "count"}]}, {"role": "tool", "content": "42"}]
     (row,) = rows(write_records(tmp_path / "a.jsonl", [{"messages": messages + HELLO[1:], "tools": tools}]), tokenizer)
-    known = tokenizer.apply_chat_template(messages + HELLO[1:], tools=tools, return_assistant_tokens_mask=True)
+    known = tokenizer.apply_chat_template(
+        messages + HELLO[1:], tools=tools, return_assistant_tokens_mask=True, return_dict=True
+    )
     assert (row["input_ids"], [id != -100 for id in row["labels"]]) == (known["input_ids"], known["assistant_masks"])
 
 

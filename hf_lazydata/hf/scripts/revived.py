@@ -9,8 +9,8 @@ from types import ModuleType
 from typing import Any
 
 import datasets
-from datasets.streaming import extend_module_for_streaming
 
+from hf_lazydata.base.releases import extend_module_for_streaming
 from hf_lazydata.errors import ScriptError
 from hf_lazydata.hf.downloads import download_manager
 from hf_lazydata.hf.own_cache import OwnCacheBuilder, undefined_methods
@@ -62,6 +62,9 @@ class _Revived(Base):  # type: ignore[misc]
         # Away from where stock code looks, which would hand these rows to a call that trusts nothing.
         relative = super()._relative_data_dir(*arguments, **options)
         return f"hf_lazydata_scripts/{self.dataset_name}/{relative.partition('/')[2]}"
+
+    def _check_manual_download(self, dl_manager: object) -> None:
+        """Early releases of datasets 4 have this. `_split_generators` does it for all."""
 
     def _split_generators(self, dl_manager: Any) -> Any:
         instructions = getattr(self, "manual_download_instructions", None)

@@ -8,9 +8,9 @@ from typing import Any
 
 import datasets
 import fsspec
-from datasets.iterable_dataset import ArrowExamplesIterable, ExamplesIterable
 
 from hf_lazydata.base.keys import key_of
+from hf_lazydata.base.releases import BUILDER_STATE, ArrowExamplesIterable, ExamplesIterable
 from hf_lazydata.errors import NotFoundError, ScriptError
 from hf_lazydata.hf.downloads import download_manager
 from hf_lazydata.hf.own_cache import OwnCacheBuilder, check_split_name
@@ -29,10 +29,7 @@ from hf_lazydata.sources.memo import HashMemo
 from hf_lazydata.stores.shards import ShardStore
 
 # A builder's other attributes are its author's, and may change what it generates.
-FRAMEWORK_STATE = {"name", "hash", "base_path", "token", "repo_id", "storage_options", "dataset_name", "info"}
-FRAMEWORK_STATE |= {"config", "config_id", "config_kwargs", "dl_manager", "_writer_batch_size", "_record_checksums"}
-FRAMEWORK_STATE |= {"_cache_dir", "_cache_dir_root", "_cache_downloaded_dir", "_legacy_relative_data_dir", "_fs"}
-FRAMEWORK_STATE |= {"_output_dir", "_file_format", "_build_options", "_infers_features", "_content_key"}
+FRAMEWORK_STATE = {*BUILDER_STATE, "_build_options", "_infers_features", "_content_key"}
 
 # The datasets made here know nothing of leases, so their stores stay safe from pruning until the process ends.
 _in_use: dict[object, ShardStore] = {}
@@ -139,10 +136,10 @@ class ShardedBuilder(OwnCacheBuilder):
         self._output_dir = str(folder)
         publishing.copy(shards, folder, self.dataset_name, self.info, self._file_format, options.shard_bytes)
 
-    def as_dataset(self, split: Any = None, in_memory: bool = False) -> Any:
+    def as_dataset(self, split: Any = None, in_memory: bool = False, **stock: Any) -> Any:
         if self._content_key is None:
             raise NotFoundError("The dataset is not built yet. Call builder.download_and_prepare() first.")
-        return super().as_dataset(split=split, in_memory=in_memory)
+        return super().as_dataset(split=split, in_memory=in_memory, **stock)
 
     def _get_dataset_fingerprint(self, split: Any) -> str:
         return key_of(self._content_key, os.path.basename(self._cache_dir), str(split))[:16]

@@ -6,9 +6,9 @@ from typing import Any
 
 import datasets
 import pyarrow as pa
-from datasets.table import table_cast
 
 from hf_lazydata.base.keys import key_of
+from hf_lazydata.base.releases import table_cast
 from hf_lazydata.hf.sharded.columns import widened
 from hf_lazydata.hf.sharded.generating import Generate, Generated, GenerationError
 from hf_lazydata.io.progress import Advance

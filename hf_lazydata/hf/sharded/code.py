@@ -95,7 +95,7 @@ def _module_key(spec: ModuleSpec) -> str:
             # The file may have been edited since its import, so what is running counts too.
             for each in vars(sys.modules[spec.name]).values():
                 loaded += _code_of(each) if _home(each) == spec.name else [each] * isinstance(each, str | int | float)
-        _first_seen[spec.name] = spec, key_of(digest_of(str(spec.origin)), value_key(loaded))
+        _first_seen[spec.name] = spec, key_of(digest_of(str(spec.origin)), value_key(loaded, f"the module {spec.name}"))
     return _first_seen[spec.name][1]
 
 
@@ -123,4 +123,5 @@ def code_key(cls: type[Any]) -> str:
         }
         for each in own
     ]
-    return key_of([value_key(each) for each in own], value_key(settings), modules)
+    what = f"the builder {cls.__name__}"
+    return key_of([value_key(each, what) for each in own], value_key(settings, what), modules)

@@ -10,10 +10,16 @@ from typing import Any
 import datasets
 import pyarrow as pa
 import pyarrow.compute as pc
-from datasets.arrow_writer import OptimizedTypedSequence
-from datasets.features.features import cast_to_python_objects, encode_nested_example, generate_from_arrow_type
-from datasets.table import cast_array_to_feature
-from datasets.utils.json import get_json_field_paths_from_feature
+
+from hf_lazydata.base.releases import (
+    MIXED_AS_JSON,
+    OptimizedTypedSequence,
+    cast_array_to_feature,
+    cast_to_python_objects,
+    encode_nested_example,
+    generate_from_arrow_type,
+    holds_json,
+)
 
 PLAIN_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_(), bytes: pa.binary()}
 LISTS = (datasets.List, datasets.LargeList)
@@ -100,23 +106,18 @@ def declared_column(feature: Any, values: Sequence[Any]) -> pa.Array:
         if (array := _without_encoding(feature, values)) is not None:
             return array
         values = [_stock_encoded(feature, value) for value in values]
-    return pa.array(OptimizedTypedSequence(list(values), type=feature, on_mixed_types="use_json"))
+    return pa.array(OptimizedTypedSequence(list(values), type=feature, **MIXED_AS_JSON))
 
 
 def inferred_column(name: str, values: Sequence[Any], known: Any) -> tuple[pa.Array, Any]:
     """The array, and its feature. `known` is the feature so far, if any."""
     settled = known if known is not None and holds_json(known) else None
-    sequence = OptimizedTypedSequence(list(values), type=settled, col=name, on_mixed_types="use_json")
+    sequence = OptimizedTypedSequence(list(values), type=settled, col=name, **MIXED_AS_JSON)
     if settled is not None:
         return pa.array(sequence), settled
     if not sequence.trying_int_optimization and (array := _scalars(values)) is not None:
         return array, generate_from_arrow_type(array.type)
     return pa.array(sequence), sequence.get_inferred_type()
-
-
-def holds_json(feature: Any) -> bool:
-    """Stock code infers `Json` for values of mixed types."""
-    return bool(get_json_field_paths_from_feature(feature))
 
 
 def widened(known: datasets.Features, found: datasets.Features) -> datasets.Features:

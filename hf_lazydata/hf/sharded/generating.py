@@ -12,9 +12,8 @@ import datasets
 import dill
 import msgspec
 import pyarrow as pa
-from datasets.table import embed_table_storage, table_cast
-from datasets.utils._dill import dumps
 
+from hf_lazydata.base.releases import ONLY_LOCAL_FILES, dumps, embed_table_storage, table_cast
 from hf_lazydata.errors import LazyDataError
 from hf_lazydata.hf.scripts import packaging
 from hf_lazydata.hf.sharded.columns import declared_column, inferred_column, keeper, widened
@@ -192,7 +191,7 @@ class Generate(Task[Units]):
         generate = getattr(self.builder, "_generate_tables", None) or self.builder._generate_examples
         try:
             for table in batcher.tables(chain.from_iterable(generate(**each) for each in units.arguments)):
-                yield embed_table_storage(table, local_files=True, remote_files=False) if self.embed else table
+                yield embed_table_storage(table, **ONLY_LOCAL_FILES) if self.embed else table
         except Exception as error:
             place = f"{'after' if batcher.in_generator else 'at'} the example with key {str(batcher.key)!r}"
             place = "before its first example" if batcher.key is NO_KEY else place

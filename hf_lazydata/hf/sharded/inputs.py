@@ -2,14 +2,13 @@
 
 import dataclasses
 import os
-import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import PurePath
 
 import datasets
-from datasets.utils.track import TrackedIterableFromGenerator
 
-from hf_lazydata.base.keys import Key, key_of, value_key
+from hf_lazydata.base.keys import Key, fresh_key, key_of, value_key
+from hf_lazydata.base.releases import TrackedIterableFromGenerator
 from hf_lazydata.base.threads import concurrently
 from hf_lazydata.errors import ChangedInputError, LazyDataError, shown
 from hf_lazydata.io.files import Stamp, digest_of, identify
@@ -47,7 +46,12 @@ def described(value: object) -> Key:
     parts = _parts(value)
     if parts and set(map(type, parts)) <= {str, int, bool}:
         return [type(value).__name__, ascii([unsigned(part) if type(part) is str else part for part in parts])]
-    return [type(value).__name__, value_key(value) if parts is None else [described(part) for part in parts]]
+    return [
+        type(value).__name__,
+        value_key(value, f"a builder's {type(value).__name__}")
+        if parts is None
+        else [described(part) for part in parts],
+    ]
 
 
 def named_paths(value: object, data_dir: object = None) -> Iterator[str]:
@@ -90,8 +94,8 @@ class Inputs:
             files = matches(url, storage=self._storage)
             self._remote[url] = stamps = dict(zip(files, Stamp.of_all(files), strict=True))
             return key_of([identify(file, stamp) for file, stamp in stamps.items()])
-        except LazyDataError:  # the generator may have its own way in
-            return uuid.uuid4().hex
+        except LazyDataError as error:  # the generator may have its own way in
+            return fresh_key(url, error)
 
     def look_up(self, paths: Iterable[str]) -> None:
         """Ask about all remote files at once, rather than one by one as their keys are needed."""

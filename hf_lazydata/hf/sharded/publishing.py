@@ -8,8 +8,8 @@ import tempfile
 from pathlib import Path
 
 import datasets
-from datasets.naming import filename_prefix_for_split, filenames_for_dataset_split
 
+from hf_lazydata.base.releases import filename_prefix_for_split, filenames_for_dataset_split
 from hf_lazydata.io.atomic import put, put_file, put_files, temporary_name, writing_to
 from hf_lazydata.io.listing import names_in
 from hf_lazydata.io.remote import Remote
