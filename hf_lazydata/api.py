@@ -15,7 +15,7 @@ from hf_lazydata.rows.laid_out import dataset_of
 from hf_lazydata.rows.options import BlockOptions, ChatOptions, LineOptions
 from hf_lazydata.sources.columns import Wanted
 from hf_lazydata.sources.dataset import DatasetSource
-from hf_lazydata.sources.files import find_files
+from hf_lazydata.sources.files import FileList, find_files
 from hf_lazydata.sources.options import ReadOptions, RecordOptions
 from hf_lazydata.sources.pieces import Source
 from hf_lazydata.sources.planning import Files
@@ -41,6 +41,12 @@ class TokenizeChatOptions(BuildOptions, RecordOptions, TokenizerOptions):
     """All that `tokenize_chats` takes."""
 
 
+def _told(store: Store, data: object) -> Store:
+    if not (isinstance(data, FileList) and data.for_builder):
+        store.report.tell_losses(store.input_name)
+    return store
+
+
 @takes(TokenizeOptions)
 def tokenize(data: PathLike | Iterable[PathLike] | datasets.Dataset, options: TokenizeOptions) -> Store:
     """Tokenize files or a `Dataset` into a store. What the cache holds already is not tokenized again.
@@ -56,7 +62,7 @@ def tokenize(data: PathLike | Iterable[PathLike] | datasets.Dataset, options: To
         raise OptionError(f"tokenize() takes one split at a time. Pass one of {list(data)}, such as data['train'].")
     if isinstance(data, datasets.IterableDataset) or (streaming and isinstance(data, datasets.Dataset)):
         raise OptionError("Only files can be streamed. Pass files, or a Dataset without streaming=True.")
-    wanted = Wanted((reading.text_column,))
+    wanted = Wanted((reading.column,))
     source: Source
     if isinstance(data, datasets.Dataset):
         source = DatasetSource(data, reading, wanted)
@@ -64,7 +70,7 @@ def tokenize(data: PathLike | Iterable[PathLike] | datasets.Dataset, options: To
         source = Files(find_files(data, storage=with_token(options.storage_options, options.token)), reading, wanted)
         if streaming:
             return TokenStream(source, snapshot(options.load()))
-    return Tokenize(snapshot(options.load()), reading, options.shard_bytes).store_of(source, options)
+    return _told(Tokenize(snapshot(options.load()), reading, options.shard_bytes).store_of(source, options), data)
 
 
 @takes(TokenizeChatOptions)
@@ -76,7 +82,7 @@ def tokenize_chats(data: PathLike | Iterable[PathLike], options: TokenizeChatOpt
     """
     reading = pick(ReadOptions, vars(options))
     files = Files(find_files(data, storage=with_token(options.storage_options, options.token)), reading, CHAT_COLUMNS)
-    return TokenizeChats(options.load(), reading, options.shard_bytes).store_of(files, options)
+    return _told(TokenizeChats(options.load(), reading, options.shard_bytes).store_of(files, options), data)
 
 
 @takes(BlockOptions)

@@ -111,13 +111,13 @@ def test_of_ten_large_files_only_the_new_and_the_edited_are_tokenized(tmp_path, 
     assert stream(store) == stream(lazy.tokenize(tmp_path / "corpus", tiny, cache_dir=tmp_path / "clean"))
 
 
-@pytest.mark.parametrize("name", ["a.jsonl", "a.txt"])
-def test_appending_redoes_only_the_end(tmp_path, tiny, name):
-    path = write(tmp_path / name, data := jsonl(documents(0, 2000)))
-    assert lazy.tokenize(path, tiny, piece_size=20_000).report.jobs > 10
-    write(tmp_path / name, data + jsonl(["one more"]))
-    store = lazy.tokenize(path, tiny, piece_size=20_000)
-    assert store.report.jobs_run == 1 and stream(store) == stream(lazy.tokenize(path, tiny))
+@pytest.mark.parametrize("format", ["jsonl", "text"])
+def test_appending_redoes_only_the_end(tmp_path, tiny, format):
+    path = write(tmp_path / "a", data := jsonl(documents(0, 2000)))
+    assert lazy.tokenize(path, tiny, input_format=format, piece_size=20_000).report.jobs > 10
+    write(tmp_path / "a", data + jsonl(["one more"]))
+    store = lazy.tokenize(path, tiny, input_format=format, piece_size=20_000)
+    assert store.report.jobs_run == 1 and stream(store) == stream(lazy.tokenize(path, tiny, input_format=format))
 
 
 def test_a_hundred_thousand_small_files(tmp_path, tiny):

@@ -26,10 +26,10 @@ try:
     from datasets.arrow_reader import ReadInstruction
     from datasets.arrow_writer import OptimizedTypedSequence
     from datasets.data_files import (
+        SPLIT_KEYWORDS,
         DataFilesDict,
         DataFilesList,
-        EmptyDatasetError,
-        get_data_patterns,
+        _get_data_files_patterns,
         sanitize_patterns,
     )
     from datasets.features.features import cast_to_python_objects, encode_nested_example, generate_from_arrow_type
@@ -49,25 +49,28 @@ try:
     )
     from datasets.utils._dill import dumps
     from datasets.utils.extract import ExtractManager
+    from datasets.utils.metadata import MetadataConfigs
     from datasets.utils.track import TrackedIterableFromGenerator
 except ImportError as error:
     raise moved(error) from error
 
 __all__ = [
+    "SPLIT_KEYWORDS",
     "_PACKAGED_DATASETS_MODULES",
     "ArrowExamplesIterable",
     "DataFilesDict",
     "DataFilesList",
     "DatasetModule",
-    "EmptyDatasetError",
     "ExamplesIterable",
     "ExtractManager",
     "Hasher",
     "InMemoryTable",
     "MemoryMappedTable",
+    "MetadataConfigs",
     "OptimizedTypedSequence",
     "ReadInstruction",
     "TrackedIterableFromGenerator",
+    "_get_data_files_patterns",
     "_split_re",
     "cast_array_to_feature",
     "cast_to_python_objects",
@@ -79,7 +82,6 @@ __all__ = [
     "filename_prefix_for_split",
     "filenames_for_dataset_split",
     "generate_from_arrow_type",
-    "get_data_patterns",
     "import_main_class",
     "sanitize_patterns",
     "table_cast",

@@ -45,7 +45,7 @@ def build(
     options |= {"drop_last": False} if keep_last else {}
     builder = shipped_builder("lm_chat" if chats else "lm_lines" if lines else "lm_blocks")(data_files=files, **options)
     if is_url(given.get("cache_dir")) and not output:  # it may be far larger than this machine's disk
-        store = builder.tokenized(list(builder.config.data_files["train"]), **builder._run_options(run))
+        store = builder.tokenized(builder._found["train"], **builder._run_options(run))
         print(store.report, labelled([("store", shown(store.path))]), sep="\n")
         return
     builder.download_and_prepare(**run)

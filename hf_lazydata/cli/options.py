@@ -38,7 +38,13 @@ def _parameter(name: str, classes: Sequence[type[Any]]) -> tuple[inspect.Paramet
     """
     found = [(each, descriptions(cls)[name]) for cls in classes for each in fields(cls) if each.name == name]
     field, about = found[-1]
-    choices = dict.fromkeys(choice for each, _ in found for choice in choices_of(each.type) if isinstance(choice, str))
+    choices = dict.fromkeys(
+        choice
+        for each, _ in found
+        for kind in alternatives(each.type)
+        for choice in choices_of(kind)
+        if isinstance(choice, str)
+    )
     about = " ".join(dict.fromkeys(text for _, text in found)) if choices else about
     default = None if choices and len({each.default for each, _ in found}) > 1 else field.default
     kinds = [kind for kind in alternatives(field.type) if kind is not type(None)]

@@ -1,22 +1,14 @@
 """`data_files` and `data_dir` as datasets understands them, without its slow look at each file's metadata."""
 
 import os
-import tempfile
-from pathlib import Path
 from typing import Any
 
-from hf_lazydata.base.releases import (
-    DataFilesDict,
-    DataFilesList,
-    EmptyDatasetError,
-    get_data_patterns,
-    sanitize_patterns,
-)
+from hf_lazydata.base.releases import DataFilesDict, sanitize_patterns
 from hf_lazydata.errors import NotFoundError, OptionError, shown
-from hf_lazydata.io import listing
+from hf_lazydata.io.files import PathLike
 from hf_lazydata.io.remote import Remote
 from hf_lazydata.io.service import StorageOptions, is_url
-from hf_lazydata.sources.files import find_files, matches
+from hf_lazydata.sources.files import FileList, all_files, find_files, folder_splits
 
 
 def _patterns(data_files: Any) -> dict[str, Any]:
@@ -25,37 +17,21 @@ def _patterns(data_files: Any) -> dict[str, Any]:
     return {split: each[0] if each and isinstance(each[0], tuple) else each for split, each in patterns.items()}
 
 
-def _split_patterns(base: str) -> Any:
-    if not isinstance(base, Remote):
-        return get_data_patterns(base)
-    # The rules go by names alone, so they are applied to one listing, made with our retries and credentials.
-    with tempfile.TemporaryDirectory() as folder:
-        for file in listing.below(base):
-            if ".." not in (name := Path(file.removeprefix(base).lstrip("/"))).parts:
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                (folder / name).touch()
-        return get_data_patterns(folder)
-
-
-def resolve(data_files: Any, data_dir: str | os.PathLike[str] | None, storage: StorageOptions) -> DataFilesDict:
-    """The files of each split. Without `data_files`, the names in `data_dir` tell the splits."""
+def resolve(
+    data_files: Any, data_dir: PathLike | None, config: str | None, storage: StorageOptions
+) -> dict[str, FileList]:
+    """The files of each split. Without `data_files`, the card or the names in `data_dir` tell the splits."""
     base = (
         Remote.of(str(data_dir), storage) if is_url(data_dir) else os.path.abspath(os.path.expanduser(data_dir or ""))
     )
     if data_files is not None:
-        splits = {split: find_files(each, base, storage) for split, each in _patterns(data_files).items()}
-    elif data_dir is None:
+        return {split: find_files(each, base, storage) for split, each in _patterns(data_files).items()}
+    if data_dir is None:
         raise OptionError("There is nothing to read. Pass data_files= or data_dir=.")
-    else:
-        try:
-            patterns = _split_patterns(base)
-        except EmptyDatasetError:
-            raise NotFoundError(f"There are no data files in {shown(base)}. Check data_dir.") from None
-        splits = {
-            str(split): sorted({file for pattern in each for file in matches(pattern, base, folders=False)})
-            for split, each in patterns.items()
-        }
-    return DataFilesDict({split: DataFilesList(files, [()] * len(files)) for split, files in splits.items()})
+    splits = folder_splits(base, config) if is_url(base) or os.path.isdir(base) else {"train": FileList()}
+    for split in (split for split, files in splits.items() if not files):
+        raise NotFoundError(f"There are no data files in {shown(base)} for the split {split!r}. Check data_dir.")
+    return splits
 
 
 def anchored(data_files: Any, data_dir: str | os.PathLike[str] | None) -> dict[str, Any]:
@@ -70,8 +46,8 @@ def anchored(data_files: Any, data_dir: str | os.PathLike[str] | None) -> dict[s
     def anchor(pattern: Any) -> Any:
         pattern = os.fspath(pattern)
         for base in () if "://" in pattern else (found.get("data_dir", ""), ""):
-            if matches(pattern, base):
-                return os.path.abspath(os.path.join(base, os.path.expanduser(pattern)))
+            if all_files(path := os.path.abspath(os.path.join(base, os.path.expanduser(pattern)))):
+                return path
         return pattern
 
     if data_files is not None and not isinstance(data_files, DataFilesDict):

@@ -9,7 +9,14 @@ import datasets
 import pyarrow as pa
 
 from hf_lazydata.base.keys import key_of
-from hf_lazydata.base.releases import InMemoryTable, ReadInstruction, _split_re, concat_tables
+from hf_lazydata.base.releases import (
+    DataFilesDict,
+    DataFilesList,
+    InMemoryTable,
+    ReadInstruction,
+    _split_re,
+    concat_tables,
+)
 from hf_lazydata.engines.tokenizer import Snapshot, load_tokenizer, snapshot
 from hf_lazydata.errors import NotFoundError, OptionError, without_credentials
 from hf_lazydata.hf.data_files import resolve
@@ -18,6 +25,9 @@ from hf_lazydata.io.service import is_url, with_token
 from hf_lazydata.jobs.options import BuildOptions
 from hf_lazydata.options import names, pick, refuse_unknown
 from hf_lazydata.rows.options import SelectionOptions
+from hf_lazydata.sources.formats import refuse_idle_options
+from hf_lazydata.sources.options import ReadOptions, RecordOptions
+from hf_lazydata.sources.readers import formats_among
 
 # Arguments that datasets passes to every builder.
 STOCK = ["dataset_name", "config_name", "hash", "base_path", "info", "token", "repo_id", "storage_options"]
@@ -51,7 +61,8 @@ class ViewBuilder(OwnCacheBuilder):
         for cls in (*self.OPTIONS, BuildOptions):
             pick(cls, self._given)
         storage = with_token(stock.get("storage_options"), stock.get("token"))
-        files = resolve(data_files, data_dir, storage)
+        self._found = files = resolve(data_files, data_dir, stock.get("config_name"), storage)
+        self._check_reading()
         if "validation_fraction" in self._given:
             if "validation" in files or "train" not in files or "part" in self._given:
                 raise OptionError(
@@ -60,9 +71,22 @@ class ViewBuilder(OwnCacheBuilder):
             files["validation"] = files["train"]
         for split in files:
             check_split_name(split)
-        super().__init__(cache_dir, data_files=files, data_dir=data_dir and without_credentials(str(data_dir)), **stock)
+        listed = DataFilesDict({split: DataFilesList(each, [()] * len(each)) for split, each in files.items()})
+        super().__init__(
+            cache_dir, data_files=listed, data_dir=data_dir and without_credentials(str(data_dir)), **stock
+        )
         self._build_options |= self.options(BuildOptions) | {"storage_options": storage}
         self._splits: dict[str, datasets.Dataset] = {}
+
+    def _check_reading(self) -> None:
+        """An option may well apply to one split and not to another, so all are looked at together."""
+        for cls in (cls for cls in self.OPTIONS if issubclass(cls, RecordOptions)):
+            reading = pick(ReadOptions, self.options(cls))
+            refuse_idle_options(
+                reading, (name for each in self._found.values() for name in formats_among(each, reading))
+            )
+        for files in self._found.values():
+            files.for_builder = True
 
     def options(self, *classes: type[Any]) -> dict[str, Any]:
         """Those of the caller's options that are fields of `classes`."""
@@ -99,12 +123,10 @@ class ViewBuilder(OwnCacheBuilder):
         return datasets.DatasetInfo(description=type(self).__doc__ or "")
 
     def _split_generators(self, dl_manager: object) -> list[datasets.SplitGenerator]:
-        return [datasets.SplitGenerator(split, {"files": files}) for split, files in self.config.data_files.items()]
+        return [datasets.SplitGenerator(split, {"files": files}) for split, files in self._found.items()]
 
     def _prepare_split(self, split_generator: datasets.SplitGenerator, **run: Any) -> None:
-        dataset = self._make_split(
-            split_generator.name, list(split_generator.gen_kwargs["files"]), streaming=False, **run
-        )
+        dataset = self._make_split(split_generator.name, split_generator.gen_kwargs["files"], streaming=False, **run)
         self._splits[split_generator.name] = dataset
         self.info.features = dataset.features
         split_generator.split_info.num_examples = len(dataset)
@@ -148,9 +170,7 @@ class ViewBuilder(OwnCacheBuilder):
         if "executor" in run and not is_url(run.get("cache_dir")):
             raise OptionError("A stream runs no jobs, unless cache_dir= is a bucket. Leave executor= out.")
         run = run if is_url(run.get("cache_dir")) else {}
-        stream = self._make_split(
-            split_generator.name, list(split_generator.gen_kwargs["files"]), streaming=True, **run
-        )
+        stream = self._make_split(split_generator.name, split_generator.gen_kwargs["files"], streaming=True, **run)
         self.info.features = stream.features
         return stream._ex_iterable
 

@@ -13,7 +13,7 @@ import re
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from hf_lazydata.base.keys import Hash, key_of
 from hf_lazydata.base.ragged import Array
 from hf_lazydata.errors import InputError, LazyDataError, OptionError, RemoteError, shown
 from hf_lazydata.io.listing import statuses
-from hf_lazydata.io.remote import Remote
+from hf_lazydata.io.remote import Remote, Virtual
 from hf_lazydata.io.service import StorageOptions, is_url
 
 PathLike = str | os.PathLike[str]
@@ -41,7 +41,7 @@ def local_folder(path: PathLike) -> Path:
 
 def read_range(path: str, start: int, stop: int, size: int = 1 << 19) -> Iterator[bytes]:
     """The bytes of a range, in blocks that by default fit the processor's cache."""
-    if isinstance(path, Remote):
+    if isinstance(path, Virtual):
         for data in path.blocks(start, stop):
             yield from (data[at : at + size] for at in range(0, len(data), size))
         return
@@ -52,6 +52,10 @@ def read_range(path: str, start: int, stop: int, size: int = 1 << 19) -> Iterato
             yield block
     finally:
         os.close(descriptor)
+
+
+def seekable(path: str) -> Any:
+    return path.open() if isinstance(path, Virtual) else open(path, "rb")
 
 
 def digest_of(path: str, start: int = 0, stop: int = 2**63) -> str:

@@ -17,31 +17,27 @@ from hf_lazydata.io.service import WEB, Status
 LISTED_FROM = 16
 
 
-def below(folder: Remote) -> list[Remote]:
-    """Its files at any depth, but for hidden ones."""
+def below(folder: Remote) -> dict[Remote, int]:
+    """Its files at any depth, with their sizes."""
     found = folder.listed(lambda fs, path: fs.find(path, detail=True))
-    files = []
-    for file, status in found.items():
-        *folders, name = file.removeprefix(folder).split("/")
-        if status and name[:1] not in ("", ".") and not any(each.startswith((".", "__")) for each in folders):
-            files.append(file)
-    return files
+    return {file: status.size for file, status in found.items() if status and file != folder}
 
 
-def matching(pattern: Remote) -> tuple[list[Remote], list[Remote]]:
-    """The files and the folders that a URL or a glob pattern names."""
+def matching(pattern: Remote) -> tuple[dict[Remote, int], list[Remote]]:
+    """The files, with any sizes that a listing gave, and the folders that a URL or a glob pattern names."""
     if pattern.service.protocol in WEB:
-        return [pattern], []
+        return {pattern: 0}, []
     with suppress(NotFoundError):
         if "*" not in pattern:  # a name such as a[1].txt is first taken as it stands
-            return ([], [pattern]) if pattern.is_folder() else ([pattern], [])
+            return ({}, [pattern]) if pattern.is_folder() else ({pattern: 0}, [])
     with suppress(NotFoundError):
-        if not glob.has_magic(pattern):
-            return [], []
-        found = pattern.listed(lambda fs, path: fs.glob(path, detail=True))
-        shown = {path: status for path, status in found.items() if path.count("/.") <= pattern.count("/.")}
-        return [path for path in shown if shown[path]], [path for path in shown if not shown[path]]
-    return [], []
+        if glob.has_magic(pattern):
+            found = pattern.listed(lambda fs, path: fs.glob(path, detail=True))
+            found = {path: status for path, status in found.items() if path.count("/.") <= pattern.count("/.")}
+            return {path: each.size for path, each in found.items() if each}, [
+                path for path in found if not found[path]
+            ]
+    return {}, []
 
 
 def _in_folder(fs: Any, path: str) -> dict[str, Any]:

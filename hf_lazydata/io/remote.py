@@ -3,6 +3,7 @@
 import io
 import posixpath
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property
@@ -19,7 +20,18 @@ REQUEST_BYTES = 8 << 20
 RANGES_AHEAD = 3
 
 
-class Remote(str):
+class Virtual(str, ABC):
+    """A file that is not on this machine's disk under its name. The rest of the code treats it as a path."""
+
+    @abstractmethod
+    def blocks(self, start: int, stop: int) -> Iterator[bytes]: ...
+
+    @abstractmethod
+    def open(self) -> Any:
+        """A binary file object that can seek."""
+
+
+class Remote(Virtual):
     """As a string it is the URL without credentials or query, so whatever prints, hashes or stores it is safe."""
 
     service: Service
@@ -39,7 +51,7 @@ class Remote(str):
         if isinstance(url, Remote):
             return url
         if "::" in re.sub(r"\[.*?\]", "", url):
-            raise InputError("Chained URLs, such as zip://a.txt::s3://b.zip, cannot be read. Unpack the archive first.")
+            raise InputError("Chained URLs can only choose the members of one archive, as in zip://*.txt::s3://b.zip.")
         service = Service.of(url, options)
         if service.protocol in WEB:
             address, mark, query = url.partition("?")
@@ -201,6 +213,11 @@ class _Seekable(io.RawIOBase):
 
     def seekable(self) -> bool:
         return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         self._at = offset + (0, self._at, self._file.size)[whence]

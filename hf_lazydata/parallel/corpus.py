@@ -12,7 +12,7 @@ import pyarrow as pa
 from hf_lazydata.base.keys import Hash, key_of
 from hf_lazydata.base.ragged import as_batch
 from hf_lazydata.engines.decoding import Decoder, WordDecoder, decoder_of
-from hf_lazydata.errors import FormatVersionError, LazyDataError, OptionError, StorageError, shown
+from hf_lazydata.errors import FormatVersionError, LazyDataError, OptionError, StorageError, log, shown
 from hf_lazydata.io.files import PathLike, local_folder
 from hf_lazydata.jobs.location import Folder, Location
 from hf_lazydata.jobs.manifest import MANIFEST, TOKENIZER, Manifest, read_versioned
@@ -282,4 +282,6 @@ def prepare_parallel(output: PathLike | None, options: PrepareOptions) -> Parall
         store = ShardStore.build(task, [Job(task.key, None, PARALLEL)], location, Execution(options.force))
         corpus = ParallelCorpus(store.path)
     corpus.files = task.paths  # what was prepared may have come from copies of them
+    if (counts := corpus.statistics).num_discarded:
+        log.warning(f"{task.paths[0]}: {counts.lines()[0][1]}. Raise max_seq_len to keep more pairs.")
     return corpus

@@ -27,7 +27,8 @@ from hf_lazydata.parallel.options import SIDES, PairOptions, VocabularyOptions, 
 from hf_lazydata.parallel.reading import PairReader
 from hf_lazydata.parallel.statistics import Lengths, Statistics
 from hf_lazydata.parallel.vocabulary import VocabularyPlan, to_json
-from hf_lazydata.sources.formats import Format
+from hf_lazydata.sources.formats import format_of
+from hf_lazydata.sources.options import ReadOptions
 from hf_lazydata.stores.provenance import PLACES, PlaceLog
 
 # Large batches let the loader gather a batch's rows from few arrays.
@@ -114,7 +115,10 @@ class Prepare(Task[None]):
         contents = {}
         for column, path in self.files.items():
             self._stamps[column].settle()
-            contents[column] = identify(path, self._stamps[column]), Format.of(path).compression
+            contents[column] = (
+                identify(path, self._stamps[column]),
+                format_of(path, ReadOptions(encoding=self.pairs.encoding)).compression,
+            )
         shaping = self.pairs.key, self.vocabularies.vocabulary_key, self._plan.given, self.coding_key
         return key_of(self.key_for("places.ipc", contents, *shaping), self.max_shard_bytes)
 

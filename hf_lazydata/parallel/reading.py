@@ -21,7 +21,7 @@ from hf_lazydata.parallel.options import SIDES, PairOptions, of_side
 from hf_lazydata.sources import text
 from hf_lazydata.sources.columns import BadRecord, Wanted
 from hf_lazydata.sources.evening import rebatch
-from hf_lazydata.sources.formats import Format
+from hf_lazydata.sources.formats import format_of
 from hf_lazydata.sources.options import ReadOptions
 from hf_lazydata.sources.scan import Extent, Scan, Tally
 from hf_lazydata.stores.provenance import PlaceLog
@@ -45,8 +45,10 @@ class _StrictScan(Scan):
 def _lines(path: str, encoding: str, advance: Advance) -> Iterator[pa.Array]:
     """Only LF ends a line. Real corpora have a stray CR on one side of a pair, which must not shift the rest."""
     options, line = ReadOptions(sample_by="line", encoding=encoding), 1
+    if (format := format_of(path, options)).name not in ("text", "csv", "tsv"):
+        raise InputError(f"{shown(path)} holds {format.name}, not one sentence a line. Save each side as a text file.")
     extent, wanted = Extent(0, Stamp.of(path).size, ""), Wanted(("text",))
-    scan = _StrictScan(path, extent, Format.of(path).compression, options, wanted, Tally(advance))
+    scan = _StrictScan(path, extent, format.compression, options, wanted, Tally(advance))
     try:
         for batch in rebatch(text.read(scan, any_line_end=False), BATCH_BYTES):
             if batch.is_fragment:

@@ -57,14 +57,14 @@ class LaidOut(MadeRows):
         rows = cls(documents, options)
         task = _WriteRows(rows, pick(ShardOptions, {"max_shard_size": options.max_shard_size or shard_bytes}))
         key = task.key_for(*rows._key, task.max_shard_bytes)
-        if rows._is_written:
+        if rows.is_written:
             home = ShardStore.build(task, [Job(key, rows, task.kind)], cache, Execution(options.force))
         else:
             home = ShardStore.home_for(documents, task.kind, cache, key)
         return cls(documents, options, home)
 
     @property
-    def _is_written(self) -> bool:
+    def is_written(self) -> bool:
         return not (self.layout.is_view and self._options.is_everything)
 
     @property
@@ -99,16 +99,20 @@ class LaidOut(MadeRows):
 
     def batches(self, part: RowPart = None) -> Iterator[pa.RecordBatch]:
         batches: Iterable[pa.RecordBatch]
+        counts: Counter[str] = Counter()
         if part is not None and self._paged is not None:
-            batches = map(as_batch, self.layout.cut(self.layout.chunks_of(self._paged, part), Counter()))
-        elif self.home is not None and self._is_written:
+            batches = map(as_batch, self.layout.cut(self.layout.chunks_of(self._paged, part), counts))
+        elif self.home is not None and self.is_written:
             batches = self.home.batches()
         else:
-            batches = map(as_batch, self.made(Counter()))
+            batches = map(as_batch, self.made(counts))
         for batch in batches:  # a column that is the ids again shares their memory
             given = batch.schema.names
             arrays = [batch[name if name in given else "input_ids"] for name in self.schema.names]
             yield pa.RecordBatch.from_arrays(arrays, schema=self.schema)
+        if self.home is None and part is None and (cut := counts["truncated"]):
+            report = replace(Report.of_rows(0, counts["kept"] + cut), tokens_dropped={"truncated": cut})
+            report.tell_losses(self.documents.store.input_name)
 
     @property
     def accounts(self) -> Rows | None:
@@ -120,7 +124,7 @@ class LaidOut(MadeRows):
     @cached_property
     def report(self) -> Report:
         counts: Counter[str] = Counter()
-        if self.home is not None and self._is_written:
+        if self.home is not None and self.is_written:
             counts.update(self.home.manifest.jobs[0].facts_as(dict[str, int]))
         else:
             deque(self.made(counts), 0)
@@ -199,4 +203,7 @@ def dataset_of(documents: object, options: RowOptions) -> datasets.Dataset | dat
     if store.is_text or documents.dtype.kind not in "iu" or store.map_fn or not len(documents):
         raise OptionError(f"{caller} takes stored integer ids, with no map_fn or tokenizer on top, unlike {documents}.")
     options.layout(store.specials)  # refuses what cannot work, before a remote store is copied
-    return LaidOut.of(documents, options).as_dataset()
+    rows = LaidOut.of(documents, options)
+    # A view loses only its last partial block, so its rows need not be counted for this.
+    (rows if rows.is_written else rows.documents).report.tell_losses(store.input_name)
+    return rows.as_dataset()

@@ -42,6 +42,36 @@ def no_column(wanted: str, columns: Sequence[str]) -> BadRecord:
     return BadRecord(cause, "Name the right one with text_column=", MissingColumnError)
 
 
+def path_to(wanted: str, columns: Sequence[str]) -> tuple[int, str] | None:
+    """A column's position, and what is left of a dotted name. A column that has the whole name comes first."""
+    for cut in (len(wanted), *(at for at, character in enumerate(wanted) if character == ".")):
+        if (position := find_column(wanted[:cut], columns)) is not None:
+            return position, wanted[cut + 1 :]
+    return None
+
+
+def _nested(value: Any, rest: str, wanted: str, *, required: bool) -> Any:
+    while rest and value is not None:
+        keys = list(value) if isinstance(value, dict) else []
+        if (found := path_to(rest, keys)) is None:
+            if required:
+                raise no_column(wanted, [wanted.removesuffix(rest) + key for key in keys])
+            return None
+        value, rest = value[keys[found[0]]], found[1]
+    return value
+
+
+def _with_hint(problem: BadRecord, record: dict[str, Any], wanted: Sequence[str]) -> BadRecord:
+    """If the column lies deeper, the remedy says how to get there."""
+    for key, value in record.items():
+        inner = value[0] if isinstance(value, list) and value else value
+        if isinstance(inner, dict) and (names := [name for name in wanted if name in inner]):
+            is_list = isinstance(value, list) or isinstance(inner[names[0]], list)
+            problem.remedy = f"Pass field={key!r}" if is_list else f"Pass text_column={f'{key}.{names[0]}'!r}"
+            break
+    return problem
+
+
 @dataclass(frozen=True)
 class Wanted:
     """
@@ -64,9 +94,9 @@ class Wanted:
         """The column's name, if one of text is all that is wanted. Readers have faster ways for that."""
         return self.texts[0] if len(self.texts) == 1 and not self.values else None
 
-    def find(self, columns: Sequence[str]) -> list[int | None]:
-        """The position of each of `names` among a record's `columns`."""
-        found = {name: find_column(name, columns) for name in self.names}
+    def find(self, columns: Sequence[str]) -> list[tuple[int, str] | None]:
+        """`path_to` each of `names` among a record's `columns`."""
+        found = {name: path_to(name, columns) for name in self.names}
         for name in self.texts:
             if found[name] is None:
                 raise no_column(name, columns)
@@ -74,10 +104,11 @@ class Wanted:
             groups = ", nor ".join(" with ".join(map(repr, group)) for group in self.any_of)
             cause = f"there is no column {groups} (columns: {listed(columns)})"
             raise BadRecord(cause, "Rename the columns", MissingColumnError)
-        return list(found.values())
+        return [found[name] for name in self.names]
 
     @cached_property
-    def _keys(self) -> dict[tuple[str, ...], list[str | None]]:
+    def _paths(self) -> dict[tuple[str, ...], tuple[list[str | None], list[str]]]:
+        """For records with the same keys: the key of each name and, if any lies deeper, the rest of each."""
         return {}
 
     def values_in(self, record: object) -> list[Any]:
@@ -85,12 +116,19 @@ class Wanted:
         if not isinstance(record, dict):
             kind, example = KINDS.get(type(record), "a number"), json.dumps({self.names[0]: "..."})
             raise BadRecord(f"the record is {kind}, not an object", f"Write each record as {example}")
-        if (keys := self._keys.get(columns := tuple(record))) is None:
-            keys = [None if at is None else columns[at] for at in self.find(columns)]
-            if len(self._keys) < 1000:
-                self._keys[columns] = keys
-        values = list(map(record.get, keys))
-        for key, text in zip(keys[: len(self.texts)], values, strict=False):
+        if (paths := self._paths.get(columns := tuple(record))) is None:
+            try:
+                found = self.find(columns)
+            except BadRecord as problem:
+                raise _with_hint(problem, record, self.names) from None
+            rests = [path[1] if path else "" for path in found]
+            paths = [columns[path[0]] if path else None for path in found], rests if any(rests) else []
+            if len(self._paths) < 1000:
+                self._paths[columns] = paths
+        values = list(map(record.get, paths[0]))
+        for index, rest in enumerate(paths[1]):
+            values[index] = _nested(values[index], rest, self.names[index], required=index < len(self.texts))
+        for name, text in zip(self.texts, values, strict=False):
             if text is not None and not isinstance(text, str):
-                raise BadRecord(f"{key!r} is {KINDS.get(type(text), 'a number')}, not a string")
+                raise BadRecord(f"{name!r} is {KINDS.get(type(text), 'a number')}, not a string")
         return values

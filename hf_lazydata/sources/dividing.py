@@ -8,11 +8,15 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
+from hf_lazydata.base.ragged import runs
 from hf_lazydata.io.files import read_range
 from hf_lazydata.sources.formats import Format
-from hf_lazydata.sources.json_array import starts_array
+from hf_lazydata.sources.json_values import starts_array
 from hf_lazydata.sources.options import ReadOptions
 from hf_lazydata.sources.pieces import FindCut
+from hf_lazydata.sources.scan import Extent
 from hf_lazydata.sources.streams import with_lf
 
 WINDOW = 1 << 16
@@ -92,3 +96,12 @@ def boundaries(path: str, format: Format, size: int, piece_size: int, divider: D
         elif isinstance(divider, AtSeparator):
             return
         position += piece_size - position % piece_size
+
+
+def by_groups(whole: Extent, ends: list[int], piece_size: int) -> list[Extent]:
+    """A Parquet or Arrow file in runs of its row groups, given where those end."""
+    if len(ends) < 2:
+        return [whole]
+    offsets = np.array([0, *ends[:-1], whole.stop])
+    parts = [(int(offsets[first]), int(offsets[stop]), (first, stop)) for first, stop in runs(offsets, piece_size)]
+    return [Extent(start, stop, whole.digest, groups=groups) for start, stop, groups in parts]

@@ -7,6 +7,7 @@ Arrow's 1 MB limit, a blank line, a null, a fault) is read line by line.
 import json
 import re
 from collections.abc import Iterator
+from functools import reduce
 from typing import Any
 
 import msgspec
@@ -16,6 +17,7 @@ import pyarrow.json
 from hf_lazydata.base.releases import arrow_json_checks_utf8
 from hf_lazydata.base.utf8 import count_lines
 from hf_lazydata.sources import streams
+from hf_lazydata.sources.columnar import at_path
 from hf_lazydata.sources.columns import BadRecord, cut_off
 from hf_lazydata.sources.scan import Batch, Scan, looks_misread
 
@@ -58,16 +60,18 @@ def _parse_block(block: memoryview, lines: int, column: str) -> pa.Array | None:
     # Arrow crashes on input that starts with `null`, and accepts any white space between records.
     if len(block) < ARROW_MIN_BYTES or block[0] != ord("{"):
         return None
+    flat, (top, *inner) = {column: pa.large_string()}, column.split(".")
+    nested = {top: reduce(lambda kind, name: pa.struct({name: kind}), inner[::-1], pa.large_string())}
     try:
         table = pyarrow.json.read_json(
             pa.BufferReader(block),
             pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1),
-            pyarrow.json.ParseOptions(pa.schema({column: pa.large_string()}), unexpected_field_behavior="ignore"),
+            pyarrow.json.ParseOptions(pa.schema(flat | nested), unexpected_field_behavior="ignore"),
         )
         table.validate(full=not arrow_json_checks_utf8())
     except pa.ArrowException:
         return None
-    texts = table.column(0)
+    texts = at_path(table, [top, *inner]) if table[column].null_count == lines else table[column]
     return texts.chunk(0) if texts.num_chunks == 1 and len(texts) == lines and not texts.null_count else None
 
 
@@ -88,11 +92,6 @@ def _parse_lines(scan: Scan, block: memoryview, first_line: int) -> Iterator[tup
                     raise scan.invalid_text() if looks_misread(text) else broken(error) from None
             yield number, scan.wanted.values_in(record)
         except BadRecord as problem:
-            is_first = number == 1 and scan.extent.start == 0
-            if is_first and line.lstrip().startswith(b"["):
-                problem.remedy = "If the file is one JSON array, name it .json. Else fix the record"
-            elif is_first and line.strip() == b"{":
-                problem.remedy = "Write each record on one line, or the records as one array"
             scan.bad(number, problem)
 
 

@@ -10,6 +10,7 @@ import msgspec
 from hf_lazydata.base.keys import Hash
 from hf_lazydata.io.atomic import put
 from hf_lazydata.io.files import Stamp
+from hf_lazydata.sources.formats import Format
 from hf_lazydata.sources.scan import Extent
 
 WHOLE = "whole"  # the rule of a file that is not divided
@@ -18,6 +19,7 @@ WHOLE = "whole"  # the rule of a file that is not divided
 class Memory(NamedTuple):
     stamp: Stamp
     extents: dict[str, list[Extent]]  # for each rule that the file was divided by
+    formats: dict[str, Format] = {}  # for each set of options that it was looked at with
 
 
 class HashMemo:
@@ -25,36 +27,37 @@ class HashMemo:
 
     def __init__(self, folder: Path, *, forget: bool = False) -> None:
         self._folder, self._forget = folder, forget
-        self._buckets: dict[str, dict[str, Memory]] = {}
+        self._files: dict[str, dict[str, Memory]] = {}
         self._changed: set[str] = set()
 
     def _locate(self, path: str) -> tuple[str, str]:
         name = Hash(os.fsencode(path)).hexdigest()
-        bucket = name[:2]
-        if bucket not in self._buckets:
+        file = name[:2]
+        if file not in self._files:
             try:
-                data = (self._folder / f"{bucket}.json").read_bytes()
-                self._buckets[bucket] = msgspec.json.decode(data, type=dict[str, Memory])
+                data = (self._folder / f"{file}.json").read_bytes()
+                self._files[file] = msgspec.json.decode(data, type=dict[str, Memory])
             except (OSError, ValueError):
-                self._buckets[bucket] = {}
-        return bucket, name
+                self._files[file] = {}
+        return file, name
 
-    def _known(self, bucket: str, name: str, stamp: Stamp) -> dict[str, list[Extent]]:
-        memory = self._buckets[bucket].get(name)
-        return memory.extents if memory and memory.stamp == stamp else {}
+    def _known(self, path: str, stamp: Stamp) -> Memory:
+        file, name = self._locate(path)
+        memory = self._files[file].get(name)
+        return memory if memory and memory.stamp == stamp else Memory(stamp, {}, {})
 
-    def recall(self, path: str, stamp: Stamp, rule: str) -> list[Extent] | None:
-        return None if self._forget or not stamp.vouches else self._known(*self._locate(path), stamp).get(rule)
+    def recall(self, path: str, stamp: Stamp) -> Memory:
+        return Memory(stamp, {}, {}) if self._forget or not stamp.vouches else self._known(path, stamp)
 
-    def remember(self, path: str, stamp: Stamp, rule: str, extents: list[Extent]) -> None:
-        bucket, name = self._locate(path)
-        self._buckets[bucket][name] = Memory(stamp, {**self._known(bucket, name, stamp), rule: extents})
-        self._changed.add(bucket)
+    def remember(self, path: str, learned: Memory) -> None:
+        (file, name), (stamp, extents, formats) = self._locate(path), self._known(path, learned.stamp)
+        self._files[file][name] = Memory(stamp, extents | learned.extents, formats | learned.formats)
+        self._changed.add(file)
 
     def save(self) -> None:
         """Call once the jobs have confirmed the hashes. A read-only cache just remembers nothing new."""
         with suppress(OSError):
-            for bucket in self._changed:
+            for file in self._changed:
                 self._folder.mkdir(parents=True, exist_ok=True)
-                put(self._folder / f"{bucket}.json", msgspec.json.encode(self._buckets[bucket]))
+                put(self._folder / f"{file}.json", msgspec.json.encode(self._files[file]))
         self._changed.clear()

@@ -3,22 +3,26 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
-from hf_lazydata.base.keys import key_of
+from hf_lazydata.base.keys import Key, key_of
 from hf_lazydata.base.threads import concurrently
 from hf_lazydata.errors import ChangedInputError, InputError, MissingColumnError, shown
-from hf_lazydata.io.files import Stamp, identify, unreadable
+from hf_lazydata.io.files import Stamp, identify
 from hf_lazydata.io.remote import Remote
 from hf_lazydata.sources.columns import Wanted
-from hf_lazydata.sources.formats import READERS, Format
+from hf_lazydata.sources.company import PassedOver
+from hf_lazydata.sources.files import FileList
+from hf_lazydata.sources.formats import APPLIES, ARCHIVES, Format, format_of
 from hf_lazydata.sources.memo import HashMemo
 from hf_lazydata.sources.options import ReadOptions
+from hf_lazydata.sources.readers import read_file
 from hf_lazydata.sources.scan import Batch, Extent, Scan, Tally
 
 MAX_SAMPLES = 32
 FILES_AHEAD = 16
 FETCHED_BYTES = 2 << 20
+UNKNOWN = Format("", None)
 
 
 # Given a text, finds a position where tokenizing may be cut and the context to carry over the cut.
@@ -32,6 +36,7 @@ class Division(NamedTuple):
     memo: HashMemo
     find_cut: FindCut
     cut_key: str  # stands for `find_cut` in the memo
+    is_finished: Callable[["Piece"], bool] = lambda _: False
 
 
 class Piece(Protocol):
@@ -57,6 +62,9 @@ class Source(Protocol):
     def is_many_small_files(self) -> bool:
         """Reading those is all Python and system calls, at which threads only get in each other's way."""
 
+    @property
+    def passed_over(self) -> Sequence[PassedOver]: ...
+
     def pieces(self, division: Division) -> Sequence[Piece]:
         """They depend on the contents and on `division`, never on the number of workers."""
 
@@ -66,12 +74,15 @@ class Span(NamedTuple):
     format: Format
     stamp: Stamp
     extent: Extent
+    members: str = ""  # the pattern of those that are wanted, if it is an archive
 
     @classmethod
-    def unhashed(cls, paths: Sequence[str]) -> list["Span"]:
-        """Whole files, for reading that stores nothing."""
-        stamps = zip(paths, Stamp.of_all(paths), strict=True)
-        return [cls(path, Format.of(path), stamp, Extent(0, stamp.size, "")) for path, stamp in stamps]
+    def unhashed(cls, files: FileList) -> list["Span"]:
+        """Whole files, for reading that stores nothing. Their formats are told when they are read."""
+        stamps = zip(files, Stamp.of_all(files), strict=True)
+        return [
+            cls(path, UNKNOWN, each, Extent(0, each.size, ""), files.members.get(path, "")) for path, each in stamps
+        ]
 
     @property
     def size(self) -> int:
@@ -84,9 +95,33 @@ class Span(NamedTuple):
 
     def confirm(self) -> None:
         # The stamp shows a change that was undone again; the hash shows a write that was under way when it was taken.
-        path, _, stamp, extent = self
-        if not Stamp.of(path).agrees(stamp) or identify(path, stamp, extent.start, extent.stop) != extent.digest:
+        path, _, stamp, extent, _ = self
+        if not Stamp.of(path).agrees(stamp) or (
+            not extent.groups and identify(path, stamp, extent.start, extent.stop) != extent.digest
+        ):
             raise ChangedInputError.of(shown(path))
+
+    def key(self, options: ReadOptions) -> Key:
+        format, extent = self.format, self.extent
+        reading = options.boundary if format.name == "text" else options.column
+        inside = (options.boundary, options.input_format, self.members) if format.name in ARCHIVES else None
+        is_json, is_table = (format.name in (*APPLIES[name], *ARCHIVES) for name in ("field", "quoting"))
+        # What later releases added counts only where it applies, so that earlier keys stay as they were.
+        more: dict[str, Any] = {
+            "field": is_json and options.field,
+            "quoting": is_table and options.quoting,
+            "archive": inside,
+        }
+        more = {name: value for name, value in (more | {"groups": extent.groups}).items() if value}
+        return (
+            format,
+            reading,
+            extent.digest,
+            extent.start == 0,
+            extent.context,
+            extent.open_end,
+            *([more] if more else []),
+        )
 
 
 @dataclass(frozen=True)
@@ -109,19 +144,7 @@ class FilePiece:
 
     @property
     def key(self) -> str:
-        options = self.options
-        contents = [
-            (
-                format,
-                options.boundary if format.name == "text" else options.text_column,
-                extent.digest,
-                extent.start == 0,
-                extent.context,
-                extent.open_end,
-            )
-            for _, format, _, extent in self.spans
-        ]
-        return key_of(contents, options.encoding, options.skips)
+        return key_of([span.key(self.options) for span in self.spans], self.options.encoding, self.options.skips)
 
     @property
     def _is_remote(self) -> bool:
@@ -130,15 +153,11 @@ class FilePiece:
     def read(self, tally: Tally) -> Iterator[Batch]:
         # Small remote files are fetched ahead, or each would cost a wait for the network.
         spans = concurrently(Span.fetched, self.spans, FILES_AHEAD) if self._is_remote else self.spans
-        for index, (path, format, stamp, extent) in enumerate(spans):
-            try:
-                yield from READERS[format.name](
-                    Scan(path, extent, format.compression, self.options, self.wanted, tally, index)
-                )
-            except OSError as error:
-                raise unreadable(path, error) from error
-            except UnicodeError as error:
-                raise InputError(f"{shown(path)} is not {self.options.encoding} ({error}). Check encoding=.") from error
+        for index, (path, format, stamp, extent, members) in enumerate(spans):
+            format = format_of(path, self.options) if format == UNKNOWN else format
+            tally.text_spans.append(format.name == "text")
+            scan = Scan(path, extent, format.compression, self.options, self.wanted, tally, index)
+            yield from read_file(scan, format, members)
             # A stream has no later check, and its ranges may have come from two versions.
             if not extent.digest and stamp.version and stamp.size > FETCHED_BYTES and Stamp.of(path) != stamp:
                 raise ChangedInputError.of(shown(path))

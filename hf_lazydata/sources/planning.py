@@ -1,25 +1,31 @@
 """Files as a source: large ones are divided into pieces, and small ones share a piece."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from hf_lazydata.base.keys import key_of
 from hf_lazydata.base.machine import cores
 from hf_lazydata.base.threads import concurrently
+from hf_lazydata.errors import OptionError, shown
 from hf_lazydata.io.files import Stamp, identify, unreadable
 from hf_lazydata.io.progress import Advance, progress_bar
 from hf_lazydata.io.remote import Remote
+from hf_lazydata.sources.columnar import group_ends
 from hf_lazydata.sources.columns import Wanted
-from hf_lazydata.sources.dividing import boundaries, divider_for
-from hf_lazydata.sources.formats import Format
-from hf_lazydata.sources.memo import WHOLE, HashMemo
+from hf_lazydata.sources.company import PassedOver
+from hf_lazydata.sources.dividing import boundaries, by_groups, divider_for
+from hf_lazydata.sources.files import FileList
+from hf_lazydata.sources.formats import ARCHIVES, Format, format_of, refuse_idle_options
+from hf_lazydata.sources.memo import WHOLE, Memory
 from hf_lazydata.sources.options import ReadOptions
-from hf_lazydata.sources.pieces import Division, FilePiece, FindCut, Span
+from hf_lazydata.sources.pieces import Division, FilePiece, Span
+from hf_lazydata.sources.readers import formats_among
 from hf_lazydata.sources.scan import Extent
 
 # Files from this size on get jobs of their own, unless there are too many of them: each job makes a shard, and a
@@ -30,75 +36,98 @@ FILES_PER_JOB = 4096
 SMALL_FILE = 50_000
 
 
-class _File(NamedTuple):
-    path: str
-    format: Format
-    stamp: Stamp
-    rule: str
-
-
 @dataclass(frozen=True)
 class _Planner:
-    options: ReadOptions
-    piece_size: int
-    memo: HashMemo
-    find_cut: FindCut
-    cut_key: str
+    files: "Files"
+    division: Division
+    pool: ThreadPoolExecutor
+
+    @cached_property
+    def _looking(self) -> str:
+        """Stands in the memo for the options that bear on a file's format."""
+        options = self.files.options
+        return key_of(options.input_format, options.encoding, options.text_column, bool(options.field))[:8]
 
     def _rule(self, path: str, format: Format, stamp: Stamp) -> str:
-        if stamp.size <= self.piece_size or divider_for(format, self.options, self.find_cut) is None:
+        options, division = self.files.options, self.division
+        if stamp.size <= division.piece_size or (isinstance(path, Remote) and not path.has_ranges):
             return WHOLE
-        if isinstance(path, Remote) and not path.has_ranges:
+        if format.name in ("parquet", "arrow") and not format.compression:
+            return key_of(division.piece_size, format)
+        if divider_for(format, options, division.find_cut) is None:
             return WHOLE
-        return key_of(self.piece_size, format, self.options.boundary or self.cut_key)
+        return key_of(division.piece_size, format, options.boundary or division.cut_key)
 
-    def _file(self, path: str, stamp: Stamp) -> _File:
-        format = Format.of(path)
-        return _File(path, format, stamp, self._rule(path, format, stamp))
-
-    def _extents(self, file: _File, pool: ThreadPoolExecutor) -> list[Extent]:
-        path, format, stamp, rule = file
+    def _extents(self, path: str, format: Format, stamp: Stamp, rule: str) -> list[Extent]:
+        piece_size, divider = self.division.piece_size, divider_for(format, self.files.options, self.division.find_cut)
         stamp.settle()
-        if rule == WHOLE or not (divider := divider_for(format, self.options, self.find_cut)):
-            return [Extent(0, stamp.size, identify(path, stamp))]
+        if rule == WHOLE or divider is None:
+            whole = Extent(0, stamp.size, identify(path, stamp))
+            return [whole] if rule == WHOLE else by_groups(whole, group_ends(path, format.name, stamp.size), piece_size)
         try:
-            inner = list(boundaries(path, format, stamp.size, self.piece_size, divider))
+            inner = list(boundaries(path, format, stamp.size, piece_size, divider))
         except OSError as error:
             raise unreadable(path, error) from error
         ranges = list(pairwise([(0, ""), *inner, (stamp.size, "")]))
-        digests = pool.map(lambda ends: identify(path, stamp, ends[0][0], ends[1][0]), ranges)
+        digests = self.pool.map(lambda ends: identify(path, stamp, ends[0][0], ends[1][0]), ranges)
         return [
             Extent(start, stop, digest, context, open_end=bool(next_context))
             for ((start, context), (stop, next_context)), digest in zip(ranges, digests, strict=True)
         ]
 
-    def spans(self, paths: Sequence[str], advance: Advance) -> Iterator[Span]:
-        files = list(map(self._file, paths, Stamp.of_all(paths)))
-        known = [self.memo.recall(file.path, file.stamp, file.rule) for file in files]
+    def _learned(self, path: str, known: Memory) -> tuple[Format, list[Extent], Memory | None]:
+        """A file's format and extents, and what to remember if either is new."""
+        stamp, format = known.stamp, known.formats.get(self._looking) or format_of(path, self.files.options)
+        rule = self._rule(path, format, stamp)
+        extents = known.extents.get(rule) or self._extents(path, format, stamp, rule)
+        is_new = self._looking not in known.formats or rule not in known.extents
+        return format, extents, Memory(stamp, {rule: extents}, {self._looking: format}) if is_new else None
+
+    def spans(self, advance: Advance) -> Iterator[Span]:
+        paths, memo = self.files.paths, self.division.memo
+        known = [(path, memo.recall(path, stamp)) for path, stamp in zip(paths, Stamp.of_all(paths), strict=True)]
         each: Any = concurrently if any(isinstance(path, Remote) for path in paths) else map
-        with ThreadPoolExecutor(cores()) as pool:
-            try:
-                new = (file for file, extents in zip(files, known, strict=True) if extents is None)
-                found = each(lambda file: self._extents(file, pool), new)
-                for (path, format, stamp, rule), extents in zip(files, known, strict=True):
-                    if extents is None:
-                        self.memo.remember(path, stamp, rule, extents := next(found))
-                    advance(1)
-                    yield from (Span(path, format, stamp, extent) for extent in extents)
-            finally:
-                pool.shutdown(cancel_futures=True)
+        found = each(lambda file: self._learned(*file), known)
+        for (path, memory), (format, extents, new) in zip(known, found, strict=True):
+            if new:
+                memo.remember(path, new)
+            advance(1)
+            if (pattern := paths.members.get(path, "")) and format.name not in ARCHIVES:
+                raise OptionError(f"{shown(path)} is no zip or tar archive, so it has no members. Name it alone.")
+            whole = Span(path, format, memory.stamp, Extent(0, memory.stamp.size, extents[0].digest))
+            # Dividing a file gains nothing where it was tokenized whole before.
+            if extents[0].groups and self.division.is_finished(
+                FilePiece([whole], self.files.options, self.files.wanted)
+            ):
+                yield whole
+            else:
+                yield from (Span(path, format, memory.stamp, extent, pattern) for extent in extents)
 
 
 @dataclass
 class Files:
-    paths: Sequence[str]
+    paths: FileList
     options: ReadOptions
     wanted: Wanted
     is_many_small_files: bool = False  # known once the pieces are
 
+    def __post_init__(self) -> None:
+        if not self.paths.for_builder:
+            refuse_idle_options(self.options, formats_among(self.paths, self.options))
+
+    @property
+    def passed_over(self) -> list[PassedOver]:
+        return self.paths.passed_over
+
     def pieces(self, division: Division) -> list[FilePiece]:
-        with progress_bar("Hashing", len(self.paths), " files", delay=1) as advance:
-            spans = list(_Planner(self.options, *division).spans(self.paths, advance))
+        with (
+            progress_bar("Hashing", len(self.paths), " files", delay=1) as advance,
+            ThreadPoolExecutor(cores()) as pool,
+        ):
+            try:
+                spans = list(_Planner(self, division, pool).spans(advance))
+            finally:
+                pool.shutdown(cancel_futures=True)
         self.is_many_small_files = sum(span.size for span in spans) < len(self.paths) * SMALL_FILE
         return [FilePiece(group, self.options, self.wanted) for group in _groups(spans, division.piece_size)]
 

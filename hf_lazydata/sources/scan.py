@@ -1,6 +1,8 @@
 """One pass of a reader over its input, and the batches that every reader gives."""
 
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -9,9 +11,10 @@ import pyarrow as pa
 from hf_lazydata.base.ragged import Array
 from hf_lazydata.base.utf8 import Bytes, count_lines
 from hf_lazydata.errors import InputError, shown
-from hf_lazydata.io.files import read_range
+from hf_lazydata.io.files import read_range, seekable
 from hf_lazydata.sources import streams
 from hf_lazydata.sources.columns import BadRecord, Wanted
+from hf_lazydata.sources.company import MOST_LISTED, PassedOver
 from hf_lazydata.sources.options import ReadOptions
 
 MAX_RECORD_BYTES = 2_000_000_000
@@ -25,6 +28,7 @@ class Extent(NamedTuple):
     """A range of a file's bytes, and its contents' hash.
 
     `context` is the text before a range that starts inside a document; `open_end` marks one that stops inside one.
+    `groups` are the row groups of a part of a Parquet or Arrow file, whose hash is then that of the whole.
     """
 
     start: int
@@ -32,6 +36,7 @@ class Extent(NamedTuple):
     digest: str
     context: str = ""
     open_end: bool = False
+    groups: tuple[int, int] | None = None
 
 
 class Skipped(NamedTuple):
@@ -40,6 +45,7 @@ class Skipped(NamedTuple):
     span: int
     line: int
     cause: str
+    member: str = ""
 
 
 @dataclass
@@ -49,7 +55,16 @@ class Tally:
     advance: Callable[[int], None] = lambda size: None
     bad: int = 0
     skipped: list[Skipped] = field(default_factory=list)
-    line_ends: int = 0  # in the last span, if its file can be divided
+    line_ends: int = 0  # in the last span, if its file can be divided; or its rows
+    passed_over: list[tuple[int, PassedOver]] = field(default_factory=list)  # members of archives, by span
+    text_spans: list[bool] = field(default_factory=list)  # whether each is a text file
+
+    def pass_over(self, span: int, member: PassedOver) -> None:
+        self.passed_over.append((span, member))
+        if len(self.passed_over) > 2 * MOST_LISTED:  # the largest are kept, and the last stands for the rest
+            self.passed_over.sort(key=lambda each: -each[1].size)
+            rest = sum(each.size for _, each in self.passed_over[MOST_LISTED:])
+            self.passed_over[MOST_LISTED:] = [(span, PassedOver("...", "many more members", rest))]
 
 
 def looks_misread(text: str) -> bool:
@@ -92,12 +107,17 @@ class Scan:
     span: int = 0  # its number within the piece
     unit: str = "line"
     any_line_end: bool = False
-    lines_before: int = 0  # where the extent does not tell
+    lines_before: Callable[[], int] | None = None  # where they are not the line ends before the extent
+    member: str = ""  # its path within the span's archive
+    format: str = ""
+
+    def advance(self, size: int) -> None:
+        self.tally.advance(0 if self.member else size)  # progress is counted in the archive's own bytes
 
     def blocks(self) -> Iterator[bytes]:
         if self.compression:
-            return streams.decompressed_blocks(self.path, self.compression, self.tally.advance)
-        return streams.plain_blocks(self.path, self.extent.start, self.extent.stop, self.tally.advance)
+            return streams.decompressed_blocks(self.path, self.compression, self.advance)
+        return streams.plain_blocks(self.path, self.extent.start, self.extent.stop, self.advance)
 
     def utf8_blocks(self) -> Iterator[bytes]:
         """The text as UTF-8 without a BOM. It is not checked: a byte that was invalid in the file is invalid here."""
@@ -107,8 +127,10 @@ class Scan:
         return streams.without_bom(blocks) if self.extent.start == 0 else blocks
 
     def _lines_before(self) -> int:
+        if self.lines_before:
+            return self.lines_before()
         blocks = read_range(self.path, 0, self.extent.start) if self.extent.start else iter(())
-        return self.lines_before + sum(map(count_lines, streams.with_lf(blocks) if self.any_line_end else blocks))
+        return sum(map(count_lines, streams.with_lf(blocks) if self.any_line_end else blocks))
 
     def error(self, line: int | None, problem: BadRecord, alternative: str = "") -> InputError:
         where = shown(self.path) + ("" if line is None else f", {self.unit} {self._lines_before() + line}")
@@ -120,7 +142,7 @@ class Scan:
             raise self.error(line, problem, ", or pass on_bad_records='skip' to leave it out") from None
         self.tally.bad += 1
         if len(self.tally.skipped) < MAX_LOCATED:
-            self.tally.skipped.append(Skipped(self.span, line, problem.cause))
+            self.tally.skipped.append(Skipped(self.span, line, problem.cause, self.member))
 
     def check_size(self, line: int, size: int) -> None:
         if size > MAX_RECORD_BYTES:
@@ -188,3 +210,19 @@ class Scan:
                 yield from self._gathered(held)
                 held, size = [], 0
         yield from self._gathered(held)
+
+
+@contextmanager
+def unpacked(scan: Scan) -> Iterator[Any]:
+    """The file as an object that can seek, for formats that are read from their end."""
+    if not scan.compression:
+        with seekable(scan.path) as file:
+            yield file
+        return
+    with tempfile.TemporaryFile(prefix="hf_lazydata-") as file:
+        for block in streams.decompressed_blocks(scan.path, scan.compression, lambda _: None):
+            if file.write(block) and file.tell() > streams.MAX_UNPACKED_BYTES:
+                cause = f"it unpacks to more than the limit of {streams.MAX_UNPACKED_BYTES:,} bytes"
+                raise scan.error(None, BadRecord(cause, "Unpack it first"))
+        file.seek(0)
+        yield file

@@ -2,17 +2,19 @@
 
 import bz2
 import codecs
+import io
 import lzma
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
 from isal import igzip_lib
 
 from hf_lazydata.errors import InputError, shown
 from hf_lazydata.io.files import read_range
-from hf_lazydata.io.remote import Remote
+from hf_lazydata.io.progress import Advance
+from hf_lazydata.io.remote import Virtual
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -52,17 +54,17 @@ def _to_line_ends(path: str, start: int, stop: int) -> Iterator[bytes]:
             yield block
 
 
-def plain_blocks(path: str, start: int, stop: int, advance: Callable[[int], None]) -> Iterator[bytes]:
-    is_large = stop - start > BLOCK_BYTES and not isinstance(path, Remote)
+def plain_blocks(path: str, start: int, stop: int, advance: Advance) -> Iterator[bytes]:
+    is_large = stop - start > BLOCK_BYTES and not isinstance(path, Virtual)
     for block in _to_line_ends(path, start, stop) if is_large else read_range(path, start, stop, BLOCK_BYTES):
         advance(len(block))
         yield block
 
 
-def _decompressed(path: str, compression: str, advance: Callable[[int], None]) -> Iterator[bytes]:
+def decompressed(path: str, compression: str, advance: Advance, stop: int = 2**63) -> Generator[bytes, None, None]:
     """The libraries' file objects would pass over a damaged later member, and drop the last text before a cut."""
     member = None
-    for data in read_range(path, 0, 2**63, 1 << 17):
+    for data in read_range(path, 0, stop, 1 << 17):
         advance(len(data))
         while data or (member and not member.needs_input):
             if member is None and not (data := data.lstrip(b"\0")):  # members may be padded
@@ -80,11 +82,11 @@ def _decompressed(path: str, compression: str, advance: Callable[[int], None]) -
         raise EOFError("it ends too early")
 
 
-def decompressed_blocks(path: str, compression: str, advance: Callable[[int], None]) -> Iterator[bytes]:
+def decompressed_blocks(path: str, compression: str, advance: Advance) -> Iterator[bytes]:
     """Raises EOFError for a cut-off archive, after all that could be read."""
     parts, size = [], 0
     try:
-        for part in _decompressed(path, compression, advance):
+        for part in decompressed(path, compression, advance):
             parts.append(part)
             if (size := size + len(part)) >= BLOCK_BYTES * 3 // 4:
                 end = part.rfind(b"\n") + 1 or len(part)
@@ -111,3 +113,20 @@ def with_lf(blocks: Iterator[bytes]) -> Iterator[bytes]:
     for block in filter(None, blocks):
         data, after_cr = block.removeprefix(b"\n") if after_cr else block, block.endswith(b"\r")
         yield data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+
+
+class AsFile(io.RawIOBase):
+    """Blocks as a file object, for libraries that want one. Wrap it in a `BufferedReader`."""
+
+    def __init__(self, blocks: Iterator[bytes]) -> None:
+        self._blocks, self._data = blocks, memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while not self._data and (block := next(self._blocks, None)) is not None:
+            self._data = memoryview(block)
+        size = min(len(buffer), len(self._data))
+        buffer[:size], self._data = self._data[:size], self._data[size:]
+        return size

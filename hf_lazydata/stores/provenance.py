@@ -7,6 +7,7 @@ In the log, documents on consecutive lines share an entry, so a clean JSON Lines
 noted by their number among those read, since the reader that knows the lines does not know what tokenizing will drop.
 """
 
+import os
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
@@ -21,14 +22,18 @@ import pyarrow as pa
 from hf_lazydata.base.keys import Hash
 from hf_lazydata.base.ragged import Array
 from hf_lazydata.engines.decoding import Decoder
+from hf_lazydata.errors import shown
 from hf_lazydata.sources.dataset import DATASET
-from hf_lazydata.sources.formats import Format
+from hf_lazydata.sources.formats import named_format
 from hf_lazydata.sources.pieces import Piece
 from hf_lazydata.sources.scan import Batch, LineNumbers
 from hf_lazydata.stores.column import CHUNK_VALUES, Column
 
 PLACES = "places.ipc"  # not .arrow, which would pass for a shard
+MEMBERS_LOG = "members.ipc"  # only where a piece has an archive
+MEMBER_SCHEMA = pa.schema({"document": pa.int64(), "member": pa.binary(), "is_text": pa.bool_()})
 SCHEMA = pa.schema(dict.fromkeys(["document", "span", "line"], pa.int64()))
+PACKED_LOG = pa.ipc.IpcWriteOptions(compression="zstd")
 DROPPED = -1  # in place of a span
 ENTRIES_AT_ONCE = 1 << 16
 
@@ -38,8 +43,11 @@ Origins = list[list[tuple[str, int]]]  # for each job, the file of each span and
 class PlaceLog:
     def __init__(self, path: Path) -> None:
         self._file = path.open("wb")
-        self._stream = pa.ipc.new_stream(self._file, SCHEMA, options=pa.ipc.IpcWriteOptions(compression="zstd"))
+        self._stream = pa.ipc.new_stream(self._file, SCHEMA, options=PACKED_LOG)
         self._held: list[Any] = []
+        self._members_path, self._scan = path.with_name(MEMBERS_LOG), None
+        self._members: list[tuple[int, bytes, bool]] = []
+        self._member_batches: list[pa.RecordBatch] = []
         self._size = self._read = 0
         self._next = (-1, 0)  # the span and line that would need no entry
 
@@ -65,9 +73,25 @@ class PlaceLog:
             self._add(np.stack([self._read + jumps, np.full(len(jumps), span), lines[jumps]], axis=1))
         self._read, self._next = self._read + len(lines), (span, lines[-1] + 1)
 
+    def _pack_members(self) -> None:
+        if self._members:
+            self._member_batches.append(
+                pa.record_batch(list(map(list, zip(*self._members, strict=True))), MEMBER_SCHEMA)
+            )
+        self._members = []
+
+    def read(self, scan: Any, lines: LineNumbers) -> None:
+        """`found`, for the documents of a scan, which may be of a member of an archive."""
+        if len(lines) and scan is not self._scan and (scan.member or getattr(self._scan, "member", "")):
+            self._members.append((self._read, os.fsencode(scan.member), scan.format == "text"))
+            if len(self._members) >= ENTRIES_AT_ONCE:
+                self._pack_members()
+        self._scan = scan if len(lines) else self._scan
+        self.found(scan.span, lines)
+
     def noting(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         for batch in batches:
-            self.found(batch.scan.span, batch.lines)
+            self.read(batch.scan, batch.lines)
             yield batch
 
     def dropped(self, documents: Array) -> None:
@@ -83,20 +107,35 @@ class PlaceLog:
         self._flush()
         self._stream.close()
         self._file.close()
+        if self._members or self._member_batches:
+            self._pack_members()
+            with pa.ipc.new_stream(str(self._members_path), MEMBER_SCHEMA, options=PACKED_LOG) as stream:
+                stream.write_table(pa.Table.from_batches(self._member_batches, MEMBER_SCHEMA))
 
 
 class Places:
     """The log, read back. Documents are now numbered among those that were kept."""
 
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes, members: bytes | None = None) -> None:
+        self._members = pa.ipc.open_stream(members).read_all() if members else MEMBER_SCHEMA.empty_table()
         documents, spans, lines = (column.to_numpy() for column in pa.ipc.open_stream(data).read_all().columns)
         is_run = spans != DROPPED
         self._dropped = documents[~is_run]
         self._firsts, self._spans, self._lines = documents[is_run], spans[is_run], lines[is_run]
 
+    def _as_read(self, document: int) -> int:
+        return document + int((self._dropped - np.arange(len(self._dropped))).searchsorted(document, "right"))
+
+    def member_of(self, document: int) -> tuple[str, bool] | None:
+        """Its path within an archive, and whether that is a text file."""
+        at = int(self._members["document"].to_numpy().searchsorted(self._as_read(document), "right")) - 1
+        if at < 0 or not (name := self._members["member"][at].as_py()):
+            return None
+        return os.fsdecode(name), self._members["is_text"][at].as_py()
+
     def of(self, document: int) -> tuple[int, int]:
         """Its span, and its line within that."""
-        read = document + int((self._dropped - np.arange(len(self._dropped))).searchsorted(document, "right"))
+        read = self._as_read(document)
         run = self._firsts.searchsorted(read, "right") - 1
         return int(self._spans[run]), int(self._lines[run] + read - self._firsts[run])
 
@@ -131,13 +170,18 @@ class Tracer:
     """From a stored token back to its file and line."""
 
     def __init__(
-        self, column: Column, sources: bytes, span_tokens: list[list[int]], places: Callable[[int], bytes]
+        self,
+        column: Column,
+        sources: bytes,
+        span_tokens: list[list[int]],
+        text_spans: list[list[bool] | None],
+        places: Callable[[int], Places],
     ) -> None:
-        """`span_tokens` has the tokens of each span of each job, and `places` gives a job's log."""
-        self._column, self._span_tokens = column, span_tokens
+        """For each job: the tokens of each span, whether each is a text file if it noted that, and its log."""
+        self._column, self._span_tokens, self._text_spans = column, span_tokens, text_spans
         self._origins = msgspec.json.decode(sources, type=Origins)
         self._starts = list(accumulate(map(sum, span_tokens), initial=0))
-        self._places = cache(lambda job: Places(places(job)))
+        self._places = cache(places)
 
     def sources(self) -> Iterator[tuple[str, int]]:
         """Each span's file and tokens."""
@@ -156,10 +200,14 @@ class Tracer:
         """A record's line; or in a text file the token's own, if the tokenizer keeps line ends."""
         column, job = self._column, bisect_right(self._starts, position) - 1
         document = column.document_at(position)
-        span, line = self._places(job).of(document - column.document_at(self._starts[job]))
+        span, line = self._places(job).of(within := document - column.document_at(self._starts[job]))
         file, lines_before = self._origins[job][span]
         start = column.position(document)
-        if file != DATASET and Format.of(file).name == "text" and decoder.keeps_line_ends:
+        noted = self._text_spans[job]
+        is_text = noted[span] if noted else file != DATASET and named_format(file) in (None, "text")
+        if member := self._places(job).member_of(within):
+            file, is_text = f"{file}/{shown(member[0])}", member[1]
+        if is_text and decoder.keeps_line_ends:
             inside = self._line_ends(max(start, self._starts[job]), position, decoder)
             return Origin(file, lines_before + line + inside, True)
         return self.origin(start, decoder) if start < self._starts[job] else Origin(file, lines_before + line, False)

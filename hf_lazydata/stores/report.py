@@ -4,7 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from hf_lazydata.errors import shown
+from hf_lazydata.errors import log, shown
+from hf_lazydata.sources.company import PassedOver, loss_among
+
+EXPECTED = ("blank", "last_partial_block", "other_split")
 
 
 class SkippedRecord(NamedTuple):
@@ -52,6 +55,7 @@ class Report:
     tokens_kept: int
     tokens_dropped: dict[str, int] = field(default_factory=dict)
     skipped: list[SkippedRecord] = field(default_factory=list)
+    passed_over: list[PassedOver] = field(default_factory=list)  # files that were found, and are not the corpus
     rows: int | None = None
     jobs: int = 0
     jobs_run: int = 0  # by the call that opened the store; the others were in the cache
@@ -90,7 +94,23 @@ class Report:
             *([("rows", f"{self.rows:,}")] if self.rows is not None else []),
             *(("skipped", str(record)) for record in self.skipped[:10]),
             *([("skipped", f"and {len(self.skipped) - 10:,} more")] if len(self.skipped) > 10 else []),
+            *(("passed", str(file)) for file in self.passed_over[:10]),
+            *([("passed", f"and {len(self.passed_over) - 10:,} more")] if len(self.passed_over) > 10 else []),
         ]
+
+    def tell_losses(self, name: object) -> None:
+        """Log one line, if more was lost than anyone expects."""
+        documents, tokens = (
+            {reason: count for reason, count in each.items() if reason not in EXPECTED}
+            for each in (self.documents_dropped, self.tokens_dropped)
+        )
+        losses = [
+            documents and f"of {self.documents_read:,} documents, {_reasons(documents)}",
+            tokens and f"of {self.tokens_read:,} tokens, {_reasons(tokens)}",
+            loss_among(self.passed_over),
+        ]
+        if any(losses):
+            log.warning(f"{shown(name)}: {'; '.join(map(str, filter(None, losses)))}. lazy.inspect tells more.")
 
     def __str__(self) -> str:
         return labelled(self.lines())

@@ -18,7 +18,7 @@ from hf_lazydata.jobs.manifest import TOKENIZER, Facts, Manifest
 from hf_lazydata.jobs.writer import ShardWriter, read_shards
 from hf_lazydata.stores.column import Column, chunks_of
 from hf_lazydata.stores.paged import Page, PagedColumn
-from hf_lazydata.stores.provenance import PLACES, Places, Tracer
+from hf_lazydata.stores.provenance import MEMBERS_LOG, PLACES, Places, Tracer
 from hf_lazydata.stores.report import Report
 from hf_lazydata.stores.shards import ShardStore
 from hf_lazydata.stores.summary import Summary, histogram, summary_of
@@ -33,9 +33,10 @@ class JobIndex(msgspec.Struct, kw_only=True):
     span_tokens: list[int]
     lengths: list[tuple[int, int, int]]
     edge_lengths: list[int]
+    text_spans: list[bool] | None = None
 
     @classmethod
-    def of(cls, writer: ShardWriter, spans: int, specials: Specials) -> "JobIndex":
+    def of(cls, writer: ShardWriter, spans: int, text_spans: list[bool], specials: Specials) -> "JobIndex":
         shards = [list(read_shards([writer.folder / shard.name])) for shard in writer.finish()]
         column = Column(chunks_of(chain.from_iterable(shards), "input_ids"), np.uint8)
         firsts = [0, column.count]
@@ -52,6 +53,7 @@ class JobIndex(msgspec.Struct, kw_only=True):
                 (index, int(bins[index, 0]), int(bins[index, 1])) for index in np.flatnonzero(bins[:, 0]).tolist()
             ],
             edge_lengths=edges,
+            text_spans=text_spans,
         )
 
 
@@ -131,12 +133,25 @@ class TokenStore(ShardStore):
 
     @cached_property
     def tracer(self) -> Tracer:
-        location, jobs, tokens = self.location, self.manifest.jobs, [index.span_tokens for index in self._indexes]
+        location, jobs, indexes = self.location, self.manifest.jobs, self._indexes
+
+        def places(job: int) -> Places:
+            has_members = any(file.name == MEMBERS_LOG for file in jobs[job].files)
+            return Places(
+                location.read(jobs[job], PLACES), location.read(jobs[job], MEMBERS_LOG) if has_members else None
+            )
+
         try:
             sources = self.attached(self.sources)
         except FileNotFoundError:  # the cache is read-only, and the process that knew the names was another
             sources = self.attached(next(iter(self.facts.attached)))
-        return Tracer(self.column(), sources, tokens, lambda job: location.read(jobs[job], PLACES))
+        return Tracer(
+            self.column(),
+            sources,
+            [each.span_tokens for each in indexes],
+            [each.text_spans for each in indexes],
+            places,
+        )
 
     @cached_property
     def tokenizer_json(self) -> bytes | None:

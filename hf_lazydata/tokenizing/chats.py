@@ -116,7 +116,7 @@ class TokenizeChats(Tokenize):
                 batch.scan.bad(line, batch.scan.invalid_text(error.object[error.start]))
             else:
                 counts["text_bytes"] += size
-                places.found(batch.scan.span, [line])
+                places.read(batch.scan, [line])
                 yield text, spans
 
     def _store(

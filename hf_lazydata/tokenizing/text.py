@@ -5,7 +5,7 @@ import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, closing
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any
 
@@ -23,6 +23,7 @@ from hf_lazydata.jobs.options import BuildOptions
 from hf_lazydata.jobs.processes import start_method
 from hf_lazydata.jobs.running import Execution, Job, Task
 from hf_lazydata.jobs.writer import ShardWriter
+from hf_lazydata.sources.company import PassedOver, most_telling
 from hf_lazydata.sources.dataset import DATASET
 from hf_lazydata.sources.memo import HashMemo
 from hf_lazydata.sources.options import ReadOptions
@@ -55,6 +56,7 @@ class JobFacts(JobIndex, kw_only=True):
     line_ends: int
     counts: dict[str, int]
     skipped: list[Skipped]
+    passed_over: list[tuple[int, PassedOver]] = []
 
 
 def no_documents(name: object, counts: Counter[str], skipped: Sequence[SkippedRecord] = ()) -> InputError:
@@ -63,14 +65,21 @@ def no_documents(name: object, counts: Counter[str], skipped: Sequence[SkippedRe
     return InputError(f"There is no document with text in {name} ({dropped or 'it is empty'}).{first} Check the input.")
 
 
-def _report(tokenizer: Snapshot, origins: Origins, jobs: list[JobFacts], name: object) -> Report:
+def _report(
+    tokenizer: Snapshot, origins: Origins, jobs: list[JobFacts], name: object, passed: list[PassedOver]
+) -> Report:
     counts: Counter[str] = Counter()
     skipped = []
     for spans, job in zip(origins, jobs, strict=True):
         counts.update(job.counts)
-        for note in sorted(job.skipped):
+        passed += [each._replace(file=f"{spans[span][0]}/{shown(each.file)}") for span, each in job.passed_over]
+        for note in sorted(job.skipped, key=lambda note: (note.span, note.member, note.line)):
             file, lines_before = spans[note.span]
-            skipped.append(SkippedRecord(file, lines_before + note.line, note.cause))
+            skipped.append(
+                SkippedRecord(
+                    f"{file}/{shown(note.member)}" if note.member else file, lines_before + note.line, note.cause
+                )
+            )
     if not counts["documents"]:
         raise no_documents(name, counts, skipped)
     return Report(
@@ -88,6 +97,7 @@ def _report(tokenizer: Snapshot, origins: Origins, jobs: list[JobFacts], name: o
         unknown_tokens=counts["unknown"],
         tokens_kept=counts["tokens"],
         skipped=skipped,
+        passed_over=most_telling(passed),
         jobs=len(jobs),
     )
 
@@ -104,11 +114,12 @@ class Tokenize(Task[Piece]):
         self.threads = workers(THREAD_BYTES)
         self.runs_python = self.runs_python or tokenizer.python is not None
         self.variant = self.specials.key
+        self._passed_over: Sequence[PassedOver] = ()
         self._encoder: Encoder | None = None
         self._lock = threading.Lock()
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_encoder": None, "_lock": None}
+        return vars(self) | {"_passed_over": (), "_encoder": None, "_lock": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.Lock())
@@ -169,13 +180,14 @@ class Tokenize(Task[Piece]):
         piece.confirm()
         counts.update(bad_record=tally.bad, documents_read=tally.bad)
         return JobFacts(
-            **msgspec.structs.asdict(JobIndex.of(writer, len(piece.origins(0)), self.specials)),
+            **msgspec.structs.asdict(JobIndex.of(writer, len(piece.origins(0)), tally.text_spans, self.specials)),
             engine=engine.name,
             why_slow=engine.why_slow,
             dtype=engine.dtype.name,
             line_ends=tally.line_ends,
             counts=dict(+counts),
             skipped=tally.skipped,
+            passed_over=tally.passed_over,
         )
 
     def describe(self, jobs: Sequence[Job[Piece]], receipts: list[Receipt]) -> tuple[TokenFacts, dict[str, bytes]]:
@@ -186,7 +198,7 @@ class Tokenize(Task[Piece]):
         facts = TokenFacts(
             input=source,
             attached=list(attached),
-            report=_report(self.tokenizer, origins, done, source),
+            report=_report(self.tokenizer, origins, done, source, list(self._passed_over)),
             specials=self.specials,
             max_shard_size=self.max_shard_bytes,
             dtype=done[0].dtype,
@@ -206,12 +218,19 @@ class Tokenize(Task[Piece]):
     def store_of(self, source: Source, options: BuildOptions) -> TokenStore:
         memo = HashMemo(options.cache.hashes, forget=options.force)
         piece_bytes = min(options.piece_bytes, PYTHON_PIECE_BYTES) if self.runs_python else options.piece_bytes
+        location, self._passed_over = options.location, source.passed_over
+
+        def job(piece: Piece) -> Job[Piece]:
+            return Job(self.key_for(piece.key, self.coding_key, self.max_shard_bytes), piece, str(piece), piece.size)
+
+        def is_finished(piece: Piece) -> bool:
+            return location.finished(job(piece).key) is not None
+
         with closing(self):
-            jobs = [
-                Job(self.key_for(piece.key, self.coding_key, self.max_shard_bytes), piece, str(piece), piece.size)
-                for piece in source.pieces(Division(piece_bytes, memo, self.find_cut, self.coding_key))
-            ]
-            store = TokenStore.build(self, jobs, options.location, self._execution(source, options))
+            jobs = list(
+                map(job, source.pieces(Division(piece_bytes, memo, self.find_cut, self.coding_key, is_finished)))
+            )
+            store = TokenStore.build(self, jobs, location, self._execution(source, options))
         memo.save()
         return store
 
@@ -252,3 +271,8 @@ class TokenStream(Store):
             yield from encoder.chunks(piece.read(tally), counts)
         if not counts["documents"]:
             raise no_documents(piece, counts + Counter(bad_record=tally.bad))
+        counts.update(bad_record=tally.bad, documents_read=tally.bad)
+        dropped = {reason: counts[reason] for reason in DROPPED if counts[reason]}
+        passed = [*self._files.passed_over, *(each for _, each in tally.passed_over)]
+        report = Report.of_rows(counts["documents_read"], counts["text_tokens"])
+        replace(report, documents_dropped=dropped, passed_over=passed).tell_losses(piece)

@@ -115,7 +115,8 @@ def test_after_a_crash_only_unfinished_jobs_run(project, cache, sent, num_proc):
     process = start(LOAD, project.script, project.data, num_proc, FAULT="time.sleep(100)")
     finished = 3 if num_proc == 2 else 2
     wait_until(lambda: len(list(cache.glob("*/jobs/*"))) == finished and "c" in project.log.read_text())
-    workers = psutil.Process(process.pid).children()
+    children = psutil.Process(process.pid).children()
+    workers = [each for each in children if "resource_tracker" not in str(each.as_dict(["cmdline"]))]
     process.send_signal(sent)
     process.communicate(timeout=30)  # this waits for the workers too, which hold the same pipes
     assert process.returncode != 0 and len(workers) == (2 if num_proc == 2 else 0)

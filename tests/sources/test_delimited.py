@@ -1,10 +1,13 @@
+import random
+
 import pytest
 
 from hf_lazydata import LazyDataError
 from hf_lazydata.sources import delimited as reader
+from hf_lazydata.sources.scan import Tally
 from tests.support.formats import delimited
-from tests.support.reading import read
-from tests.support.texts import write
+from tests.support.reading import plan, read
+from tests.support.texts import documents, write
 
 TEXTS = ["plain", "a, b; c\td", 'say "hi"', "two\nlines\n\nmore", " padded ", "x" * 200_000]
 
@@ -92,3 +95,57 @@ def test_a_cell_past_the_limit(texts_in, monkeypatch, small_blocks):
     small_blocks(1000)
     with pytest.raises(LazyDataError, match="longer than the limit of 5,000"):
         texts_in("text\n" + "x" * 100_000)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_arrow_and_python_read_alike_on_any_block_size(tmp_path, small_blocks, monkeypatch, seed):
+    rng, delimiter = random.Random(seed), ",;\t"[seed % 3]
+    texts = documents(seed, 300, words=6, extra=['"', '""', ",", ";", "\r\n", "\r", "\ufeff", "\0"])
+    ending = rng.choice(["\n", "\r\n"])
+    rows = [
+        delimited([text], delimiter, lineterminator="\r\n").partition(b"\r\n")[2][:-2] + ending.encode()
+        for text in texts
+    ]
+    junk = [ending.encode(), f"1{delimiter}{delimiter}{delimiter}{delimiter}many{ending}".encode()]
+    data, starts, bad = f"id{delimiter}text{delimiter}note{ending}".encode(), [], []
+    for row in rows:
+        if rng.random() < 0.02:
+            bad += [len(data.splitlines()) + 1] * ((extra := rng.choice(junk)) is junk[1])
+            data += extra
+        starts.append(len(data.splitlines()) + 1)
+        data += row
+    write(path := tmp_path / "a.csv", data)
+    monkeypatch.setattr(reader, "ARROW_MIN_BYTES", 1)
+    for size in (rng.randint(1, 50), rng.randint(200, 2000), 10**6):
+        small_blocks(size)
+        assert read(path, on_bad_records="skip", quoting="minimal") == (texts, bad)
+        batches = plan(tmp_path, [str(path)], on_bad_records="skip", quoting="minimal")[0].read(Tally())
+        assert [line for batch in batches for line in batch.lines] == starts
+
+
+@pytest.mark.parametrize(
+    ("rows", "as_text", "as_quoted", "by_default"),
+    [
+        (
+            '1\t"Hold on\n2\tplain\n3\tthe end"\n',
+            ['"Hold on', "plain", 'the end"'],
+            ["Hold on\n2\tplain\n3\tthe end"],
+            None,
+        ),
+        ('1\t"Ready?"\n', ['"Ready?"'], ["Ready?"], None),
+        ('1\t"Ready?" she asked\n2\t"Yes."\n', ['"Ready?" she asked', '"Yes."'], None, "none"),
+        ('1\t"two\nlines"\n', None, ["two\nlines"], "minimal"),
+        ('1\t"say ""hi"""\n', ['"say ""hi"""'], ['say "hi"'], "minimal"),
+        ('"1"\ta 5" nail\n', ['a 5" nail'], ['a 5" nail'], "minimal"),
+    ],
+)
+def test_quotes_in_a_tsv(tmp_path, rows, as_text, as_quoted, by_default):
+    write(path := tmp_path / "a.tsv", "id\ttext\n" + rows)
+    readings = {"none": as_text, "minimal": as_quoted}
+    for quoting, texts in readings.items():
+        assert texts is None or read(path, quoting=quoting)[0] == texts
+    if by_default:
+        assert read(path)[0] == readings[by_default]
+    else:
+        with pytest.raises(LazyDataError, match=r"line 2: .*quoting='none'.*quoting='minimal'"):
+            read(path, on_bad_records="skip")

@@ -1,16 +1,19 @@
 import json
 import random
+import shutil
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from datasets import load_dataset
 
 import hf_lazydata as lazy
 from hf_lazydata import LazyDataError
 from hf_lazydata.sources import scan
+from hf_lazydata.sources.scan import Tally
 from tests.support import oracle
 from tests.support.formats import PACKERS, WRITERS, arrow, parquet
-from tests.support.reading import read
+from tests.support.reading import plan, read
 from tests.support.texts import documents, jsonl, write
 
 TEXTS = ["NA", "null", "007", "2020-01-01", "1e5", *documents(0, 120, extra=['"', ";", "\\", "\r\n", "]", "},{"])]
@@ -153,3 +156,33 @@ def test_a_missing_column_in_a_later_folder_is_found_first(tmp_path, tiny, cache
     with pytest.raises(LazyDataError, match=r"b\.jsonl.*columns: 'content'"):
         lazy.tokenize(tmp_path / "corpus", tiny, piece_size=1000)
     assert not list(cache.glob("*/jobs/*"))
+
+
+@pytest.mark.parametrize("extension", ["parquet", "arrow", "feather"])
+def test_a_large_table_is_divided_and_resumes(tmp_path, tiny, extension):
+    texts = [text.encode() for text in documents(1, 600)]
+    path = write(tmp_path / f"a.{extension}", WRITERS[extension]([*texts[:570], b"\xff", *texts[570:]]))
+    with pytest.raises(LazyDataError, match="row 571: a byte"):
+        lazy.tokenize(path, tiny, piece_size=12_000)
+    store = lazy.tokenize(path, tiny, piece_size=12_000, on_bad_records="skip", num_proc=2)
+    assert oracle.rows(lazy.blocks(store, 32)) == oracle.blocks(tiny, documents(1, 600), 32)
+    assert store.report.jobs > 3 and store.report.skipped[0].line == 571
+    assert [lazy.inspect(store).row(row).passages[0].first_line for row in (0, 300, 599)] == [1, 301, 601]
+    shutil.rmtree(store.shards[2].parent)
+    assert lazy.tokenize(path, tiny, piece_size=12_000, on_bad_records="skip").report.jobs_run == 1
+
+
+def test_a_table_that_was_tokenized_whole_is_not_tokenized_again(tmp_path, tiny):
+    lazy.tokenize(path := write(tmp_path / "a.parquet", parquet(documents(1, 600))), tiny)
+    assert lazy.tokenize(path, tiny, piece_size=12_000).report.jobs_run == 0
+
+
+@pytest.mark.parametrize("kind", [pa.string(), pa.dictionary(pa.int32(), pa.string())])
+@pytest.mark.parametrize("distinct", [1, 600])
+def test_repeated_texts_come_in_batches_of_their_decoded_size(tmp_path, small_blocks, kind, distinct):
+    texts = ["short"] * 300 + [f"{index % distinct} " + "long " * 2000 for index in range(3000)]
+    pq.write_table(pa.table({"text": pa.array(texts, kind)}), path := tmp_path / "a.parquet")
+    small_blocks(200_000)
+    batches = list(plan(tmp_path, [str(path)])[0].read(Tally()))
+    assert [text for batch in batches for text in batch.texts.to_pylist()] == texts
+    assert max(batch.texts.nbytes for batch in batches) < 1_000_000

@@ -6,6 +6,8 @@ import gzip
 import io
 import json
 import lzma
+import tarfile
+import zipfile
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -53,3 +55,29 @@ PACKERS = {
     "bz2": bz2.compress,
     "xz": lzma.compress,
 }
+
+
+def wet(texts):
+    def record(kind, data):
+        headers = f"WARC/1.0\r\nWARC-Type: {kind}\r\nWARC-Target-URI: x\r\nContent-Length: {len(data)}\r\n\r\n"
+        return headers.encode() + data + b"\r\n\r\n"
+
+    return b"".join([record("warcinfo", b"about: it\r\n"), *(record("conversion", text.encode()) for text in texts)])
+
+
+def tar(files, mode="w"):
+    sink = io.BytesIO()
+    with tarfile.open(fileobj=sink, mode=mode) as archive:
+        for name, data in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(data)
+            archive.addfile(member, io.BytesIO(data))
+    return sink.getvalue()
+
+
+def zipped(files):
+    sink = io.BytesIO()
+    with zipfile.ZipFile(sink, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return sink.getvalue()

@@ -3,6 +3,7 @@
 import re
 
 from hf_lazydata.sources.columns import Wanted
+from hf_lazydata.sources.files import FileList
 from hf_lazydata.sources.memo import HashMemo
 from hf_lazydata.sources.options import ReadOptions
 from hf_lazydata.sources.pieces import Division
@@ -16,8 +17,9 @@ def any_word_end(data):
 
 
 def plan(folder, paths, piece_size=10**9, **options):
-    reading = ReadOptions(**options)
-    files = Files(paths, reading, Wanted((reading.text_column,)))
+    reading, found = ReadOptions(**options), FileList(paths)
+    found.for_builder = True  # so that one set of options serves every format
+    files = Files(found, reading, Wanted((reading.column,)))
     return files.pieces(Division(piece_size, HashMemo(folder / "memo"), any_word_end, "test"))
 
 

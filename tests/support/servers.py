@@ -7,6 +7,7 @@ import socket
 import threading
 from contextlib import contextmanager
 
+import pytest
 from werkzeug.serving import make_server
 from werkzeug.wrappers import Request, Response
 
@@ -80,7 +81,7 @@ def _serving(app):
 @contextmanager
 def s3_server():
     """It has `fs`, a client for the test itself."""
-    import s3fs
+    s3fs = pytest.importorskip("s3fs")  # the oldest stack has none
     from moto.moto_server.werkzeug_app import create_backend_app
 
     with _serving(create_backend_app("s3")) as server:

@@ -13,8 +13,8 @@ from hf_lazydata.base.threads import concurrently
 from hf_lazydata.errors import ChangedInputError, LazyDataError, shown
 from hf_lazydata.io.files import Stamp, digest_of, identify
 from hf_lazydata.io.service import OBJECT_STORES, StorageOptions, is_url, unsigned
-from hf_lazydata.sources.files import matches
-from hf_lazydata.sources.memo import WHOLE, HashMemo
+from hf_lazydata.sources.files import all_files
+from hf_lazydata.sources.memo import WHOLE, HashMemo, Memory
 from hf_lazydata.sources.scan import Extent
 
 # As arguments these are far more often separators than folders.
@@ -91,7 +91,7 @@ class Inputs:
 
     def _remote_key(self, url: str) -> str:
         try:
-            files = matches(url, storage=self._storage)
+            files = all_files(url, self._storage)
             self._remote[url] = stamps = dict(zip(files, Stamp.of_all(files), strict=True))
             return key_of([identify(file, stamp) for file, stamp in stamps.items()])
         except LazyDataError as error:  # the generator may have its own way in
@@ -108,10 +108,10 @@ class Inputs:
                 self._folders[path] = self._remote_key(path) if is_url(path) else stamps_key(path, self._cache_dir)
             return self._folders[path]
         stamp = self._stamps.setdefault(path, Stamp.of(path))
-        if (extents := self._memo.recall(path, stamp, WHOLE)) is None:
+        if (extents := self._memo.recall(path, stamp).extents.get(WHOLE)) is None:
             stamp.settle()
             extents = [Extent(0, stamp.size, digest_of(path))]
-            self._memo.remember(path, stamp, WHOLE, extents)
+            self._memo.remember(path, Memory(stamp, {WHOLE: extents}))
         return extents[0].digest
 
     def stamps(self, paths: list[str]) -> dict[str, Stamp]:
