@@ -2,6 +2,8 @@
 
 import json
 from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
 
 import datasets
 import numpy as np
@@ -9,9 +11,11 @@ from transformers import AutoTokenizer
 
 import hf_lazydata as lazy
 from benchmarks.lm import BLOCK, rows_digest
+from hf_lazydata.base.ragged import Ragged, offsets_of
 
 DOCUMENTS = 300_000
 CHATS = 100_000
+AGENT_CHATS = 2000
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
@@ -47,7 +51,7 @@ def trl(case, scratch):
     from trl import pack_dataset
 
     store = _documents(case, scratch)
-    rows = lazy.ragged.Ragged(store.tokens(0, store.num_tokens).astype(np.int32), lazy.ragged.offsets_of(store.lengths))
+    rows = Ragged(store.tokens(0, store.num_tokens).astype(np.int32), offsets_of(store.lengths))
     dataset = datasets.Dataset.from_dict({"input_ids": rows.to_arrow()})
     return partial(pack_dataset, dataset, BLOCK, "bfd_split"), partial(_sequences_digest, case)
 
@@ -67,10 +71,63 @@ def write_chats(lines, folder, count=CHATS):
     return path
 
 
+def write_agent_chats(lines, folder, count=AGENT_CHATS, turns=40):
+    """Of real lines, with tool calls at random, so that hardly two have the same shape."""
+    rng, texts = (
+        np.random.default_rng(0),
+        [line for line in lines.read_text(encoding="utf-8").split("\n") if line.strip()],
+    )
+    schema = {"type": "object", "properties": {"query": {"type": "string", "description": "What to look for."}}}
+    tools = [
+        {"type": "function", "function": {"name": name, "description": name, "parameters": schema}} for name in "abc"
+    ]
+
+    def said(role, size):
+        start = rng.integers(len(texts) - size)
+        return {"role": role, "content": " ".join(texts[start : start + size]).strip()}
+
+    with (path := folder / f"agents-{count}-{turns}.jsonl").open("w") as file:
+        for _ in range(count):
+            messages = []
+            while len(messages) < turns:
+                messages.append(said("user", 2))
+                for _ in range(rng.integers(3)):
+                    call = {
+                        "type": "function",
+                        "function": {"name": "a", "arguments": {"query": said("", 1)["content"]}},
+                    }
+                    messages += [{"role": "assistant", "content": "", "tool_calls": [call]}, said("tool", 8)]
+                messages.append(said("assistant", 8))
+            file.write(json.dumps({"messages": messages, "tools": tools}) + "\n")
+    return path
+
+
+def _chat_tokenizer(case):
+    """`template` names one that TRL ships."""
+    tokenizer = AutoTokenizer.from_pretrained(SMOLLM)
+    if name := case.get("template"):
+        tokenizer.chat_template = (Path(find_spec("trl").origin).with_name("chat_templates") / name).read_text()
+    return tokenizer
+
+
+def loop_over_chats(case, scratch):
+    """It makes no labels, and stores nothing."""
+    tokenizer = _chat_tokenizer(case)
+
+    def run():
+        with open(case["path"]) as file:
+            return [
+                tokenizer.apply_chat_template(each["messages"], each["tools"], return_dict=False)
+                for each in map(json.loads, file)
+            ]
+
+    return run, lambda rows: rows_digest(datasets.Dataset.from_dict({"input_ids": rows}))
+
+
 def our_chats(case, scratch):
     import hf_lazydata.engines.bpe  # noqa: F401
 
-    options = {"tokenizer": AutoTokenizer.from_pretrained(SMOLLM), "block_size": 1 << 20, "split": "train"}
+    options = {"tokenizer": _chat_tokenizer(case), "block_size": 1 << 20, "split": "train"}
     return partial(datasets.load_dataset, "lm_chat", data_files=case["path"], **options), rows_digest
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 import hf_lazydata as lazy
 from benchmarks.lm import GPT2, tokenizer_of
+from hf_lazydata.base.keys import key_of
 
 PAIRS = 1_200_000
 WORDS = 4096
@@ -31,7 +32,7 @@ def write_pairs(lines, folder):
 def _summary(folder, statistics):
     vocabs = [json.loads(path.read_text(encoding="utf-8")) for path in sorted(Path(folder).glob("vocab.*.json"))]
     counts = [statistics.num_sents_per_bucket, statistics.num_tokens_source, statistics.num_tokens_target]
-    return [lazy.hashing.key_of(vocabs), [list(bucket) for bucket in statistics.buckets], *counts]
+    return [key_of(vocabs), [list(bucket) for bucket in statistics.buckets], *counts]
 
 
 def ours(case, scratch):

@@ -16,7 +16,7 @@ from benchmarks.formats import decompression_seconds, write_formats
 from benchmarks.lm import BERT
 from benchmarks.loading import BATCHES, READS
 from benchmarks.measure import measure
-from benchmarks.packing import CHATS, DOCUMENTS, write_chats
+from benchmarks.packing import AGENT_CHATS, CHATS, DOCUMENTS, write_agent_chats, write_chats
 from benchmarks.parallel import PAIRS, write_pairs
 from benchmarks.table import REPEATS, median, race
 
@@ -150,10 +150,20 @@ def packing(corpus):
     for count in (3_000_000, 30_000_000):
         run = measure("packing:ours", documents=count, median=30)
         print(f"{count:,} short documents take {run.seconds:.1f} s and {run.memory / 1e6:.0f} MB.", flush=True)
+
+
+def chats(corpus):
     with tempfile.TemporaryDirectory() as folder:
         contenders = {"lm_chat": "packing:our_chats", ".map(apply_chat_template), num_proc=2": "packing:map_chats"}
         path = write_chats(corpus / "lines.txt", Path(folder))
         race(f"{CHATS:,} chats, SmolLM2", contenders, CHATS / 1000, "1000 chats/s", path=str(path))
+        contenders = {"lm_chat": "packing:our_chats", "a loop over apply_chat_template": "packing:loop_over_chats"}
+        for count, turns in ((AGENT_CHATS, 40), (AGENT_CHATS // 10, 400)):
+            case = {
+                "path": str(write_agent_chats(corpus / "lines.txt", Path(folder), count, turns)),
+                "template": "qwen2_5.jinja",
+            }
+            race(f"{count:,} chats of {turns} turns with tools", contenders, count, "chats/s", **case)
 
 
 SECTIONS = {
@@ -168,6 +178,7 @@ SECTIONS = {
     "loading": loading,
     "parallel": parallel,
     "packing": packing,
+    "chats": chats,
     "exports": scale.exports,
     "inspecting": scale.inspecting,
     "web": scale.web,

@@ -36,6 +36,7 @@ from hf_lazydata.stores.opening import open_store
 from hf_lazydata.stores.report import Report
 from hf_lazydata.stores.tokens import TokenStore
 from hf_lazydata.stores.writing import write_store
+from hf_lazydata.tokenizing.chats.options import TemplateOptions
 
 __all__ = [
     "BlockOptions",
@@ -60,6 +61,7 @@ __all__ = [
     "ShardedBuilder",
     "Store",
     "Task",
+    "TemplateOptions",
     "TokenStore",
     "TokenizerOptions",
     "ViewBuilder",

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import datasets
 
@@ -20,8 +21,8 @@ from hf_lazydata.sources.options import ReadOptions, RecordOptions
 from hf_lazydata.sources.pieces import Source
 from hf_lazydata.sources.planning import Files
 from hf_lazydata.stores.documents import Documents, Store
-from hf_lazydata.tokenizing.chats import TokenizeChats
-from hf_lazydata.tokenizing.messages import CHAT_COLUMNS
+from hf_lazydata.tokenizing.chats.options import TemplateOptions
+from hf_lazydata.tokenizing.chats.task import TokenizeChats
 from hf_lazydata.tokenizing.text import Tokenize, TokenStream
 
 
@@ -37,8 +38,18 @@ class TokenizeOptions(BuildOptions, ReadOptions, TokenizerOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TokenizeChatOptions(BuildOptions, RecordOptions, TokenizerOptions):
+class TokenizeChatOptions(BuildOptions, RecordOptions, TemplateOptions, TokenizerOptions):
     """All that `tokenize_chats` takes."""
+
+
+def _source(data: Any, reading: ReadOptions, wanted: Wanted, options: TokenizeOptions | TokenizeChatOptions) -> Source:
+    if isinstance(data, dict):
+        raise OptionError(f"One split is tokenized at a time. Pass one of {list(data)}, such as data['train'].")
+    if isinstance(data, datasets.IterableDataset):
+        raise OptionError("Only files can be streamed. Pass files, or a Dataset without streaming=True.")
+    if isinstance(data, datasets.Dataset):
+        return DatasetSource(data, reading, wanted)
+    return Files(find_files(data, storage=with_token(options.storage_options, options.token)), reading, wanted)
 
 
 def _told(store: Store, data: object) -> Store:
@@ -58,31 +69,24 @@ def tokenize(data: PathLike | Iterable[PathLike] | datasets.Dataset, options: To
     (8, {'blank': 1})
     """
     streaming, reading = options.streaming and not is_url(options.cache_dir), pick(ReadOptions, vars(options))
-    if isinstance(data, dict):
-        raise OptionError(f"tokenize() takes one split at a time. Pass one of {list(data)}, such as data['train'].")
-    if isinstance(data, datasets.IterableDataset) or (streaming and isinstance(data, datasets.Dataset)):
-        raise OptionError("Only files can be streamed. Pass files, or a Dataset without streaming=True.")
-    wanted = Wanted((reading.column,))
-    source: Source
-    if isinstance(data, datasets.Dataset):
-        source = DatasetSource(data, reading, wanted)
-    else:
-        source = Files(find_files(data, storage=with_token(options.storage_options, options.token)), reading, wanted)
-        if streaming:
-            return TokenStream(source, snapshot(options.load()))
+    source = _source(data, reading, Wanted((reading.column,)), options)
+    if streaming:
+        if not isinstance(source, Files):
+            raise OptionError("Only files can be streamed. Pass files, or a Dataset without streaming=True.")
+        return TokenStream(source, snapshot(options.load()))
     return _told(Tokenize(snapshot(options.load()), reading, options.shard_bytes).store_of(source, options), data)
 
 
 @takes(TokenizeChatOptions)
-def tokenize_chats(data: PathLike | Iterable[PathLike], options: TokenizeChatOptions) -> Store:
-    """Render and tokenize files of `messages`, or of `prompt` and `completion`, noting which tokens are replies.
+def tokenize_chats(data: PathLike | Iterable[PathLike] | datasets.Dataset, options: TokenizeChatOptions) -> Store:
+    """Render and tokenize the chats in files or in a `Dataset`, noting which tokens are replies.
 
     >>> len(lazy.tokenize_chats("chats.json", "HuggingFaceTB/SmolLM2-135M-Instruct"))
     1
     """
     reading = pick(ReadOptions, vars(options))
-    files = Files(find_files(data, storage=with_token(options.storage_options, options.token)), reading, CHAT_COLUMNS)
-    return _told(TokenizeChats(options.load(), reading, options.shard_bytes).store_of(files, options), data)
+    task = TokenizeChats(options.load(), reading, pick(TemplateOptions, vars(options)), options)
+    return _told(task.store_of(_source(data, reading, task.reader.wanted, options), options), data)
 
 
 @takes(BlockOptions)

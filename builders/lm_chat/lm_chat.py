@@ -6,10 +6,11 @@ import hf_lazydata as lazy
 class LmChat(lazy.ViewBuilder):
     """Chats as their template renders them, with labels on the replies alone."""
 
-    OPTIONS = (lazy.TokenizerOptions, lazy.RecordOptions, lazy.ChatOptions)
+    OPTIONS = (lazy.TokenizerOptions, lazy.RecordOptions, lazy.TemplateOptions, lazy.ChatOptions)
 
     def tokenized(self, files: list[str], **run: Any) -> lazy.Store:
-        return lazy.tokenize_chats(files, self.loaded_tokenizer, **self.options(lazy.RecordOptions), **run)
+        options = self.options(lazy.RecordOptions, lazy.TemplateOptions)
+        return lazy.tokenize_chats(files, self.loaded_tokenizer, **options, **run)
 
     def _make_split(self, split: str, files: list[str], **run: Any) -> Any:
         if run.pop("streaming"):

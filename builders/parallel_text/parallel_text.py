@@ -14,16 +14,23 @@ class ParallelText(lazy.ViewBuilder):
 
     def __init__(self, **given: Any) -> None:
         named = {name: value for name in FILES if (value := given.pop(name, None)) is not None}
+        self._corpora: dict[str, lazy.ParallelCorpus] = {}
+        if not named and "source_column" in given:
+            super().__init__(**given)
+            self._files = {each.name: {"data_files": each.gen_kwargs["files"]} for each in self._split_generators(None)}
+            return
         if given.pop("data_files", None) or not {"source", "target"} <= named.keys():
-            raise lazy.OptionError("parallel_text takes source= and target=: a file each, or a dict of them by split.")
+            raise lazy.OptionError(
+                "parallel_text takes source= and target=, each with files or a dict of them by split; or else "
+                "data_files= with source_column= and target_column=."
+            )
         by_split = {name: value if isinstance(value, dict) else {"train": value} for name, value in named.items()}
         splits = list(by_split["source"])
         if any(each.keys() != set(splits) for each in by_split.values()):
             raise lazy.OptionError(f"Each of {list(by_split)} needs files for the splits {splits}, and for no other.")
         base = given.get("data_dir") or ""
         self._files = {split: {name: _below(base, each[split]) for name, each in by_split.items()} for split in splits}
-        self._corpora: dict[str, lazy.ParallelCorpus] = {}
-        super().__init__(**given, data_files={split: files["source"] for split, files in self._files.items()})
+        super().__init__(**given, data_files={split: by_split["source"][split] for split in splits})
 
     def corpus(self, split: str = "train", **run: Any) -> lazy.ParallelCorpus:
         """A split with its vocabularies, which are built from "train", or else from the first split."""
@@ -31,6 +38,7 @@ class ParallelText(lazy.ViewBuilder):
         options = self.options(lazy.PairOptions, lazy.VocabularyOptions)
         options |= {"tokenizer": self.loaded_tokenizer} if self.options(lazy.TokenizerOptions) else {}
         options |= self.corpus(first, **run).vocabulary_options if split != first else {}
+        options |= {} if split.startswith("train") else {"for_training": False}
         if split not in self._corpora:
             self._corpora[split] = lazy.prepare_parallel(None, **self._files[split], **options, **run)
         return self._corpora[split]

@@ -14,6 +14,7 @@ Ids = tuple[int, ...]
 
 IGNORED = -100  # the label that losses pass over
 LOSS_MASK = "loss_mask"  # the stored column that is 1 on the tokens of a chat that are to be learned
+RECORD_HASH = "record_hash"  # the stored column with one number for each chat, made from its messages
 
 
 class Frame(NamedTuple):

@@ -17,11 +17,12 @@ from hf_lazydata.parallel.corpus import prepare_parallel
 from hf_lazydata.parallel.options import PrepareOptions
 from hf_lazydata.rows.options import BlockOptions, ChatOptions
 from hf_lazydata.stores.report import labelled
+from hf_lazydata.tokenizing.chats.options import TemplateOptions
 
 NOT_FOR_A_SHELL = ("token", "trust_remote_code", "streaming", "part", "download_mode", "drop_last", "dtype")
 
 
-@with_options(BlockOptions, ChatOptions, TokenizeOptions, ExportOptions, without=NOT_FOR_A_SHELL)
+@with_options(BlockOptions, ChatOptions, TemplateOptions, TokenizeOptions, ExportOptions, without=NOT_FOR_A_SHELL)
 def build(
     files: Annotated[list[str], Argument(help="Files, folders, URLs or quoted glob patterns.")],
     given: dict[str, Any],

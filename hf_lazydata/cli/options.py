@@ -17,11 +17,11 @@ from hf_lazydata.options import alternatives, choices_of, descriptions, names
 Command = Callable[..., None]
 
 
-def _storage(text: str) -> dict[str, Any] | None:
+def _object(flag: str, text: str) -> dict[str, Any] | None:
     with suppress(ValueError):
         if isinstance(options := json.loads(text or "null"), dict | None):
             return options
-    raise OptionError("""--storage-options must be a JSON object, such as '{"anon": true}'.""")
+    raise OptionError(f"""{flag} must be a JSON object, such as '{{"name": true}}'.""")
 
 
 def _per_side(flag: str, text: str) -> tuple[int, ...] | int:
@@ -29,6 +29,10 @@ def _per_side(flag: str, text: str) -> tuple[int, ...] | int:
         return tuple(map(int, text.split(":"))) if ":" in text else int(text)
     except ValueError:
         raise OptionError(f"{flag} must be a number, or two as in 50:60, not {text!r}.") from None
+
+
+def _name_or_number(text: str) -> str | int:
+    return int(text) if text.isdecimal() else text
 
 
 def _parameter(name: str, classes: Sequence[type[Any]]) -> tuple[inspect.Parameter, Callable[[Any], Any] | None]:
@@ -54,9 +58,11 @@ def _parameter(name: str, classes: Sequence[type[Any]]) -> tuple[inspect.Paramet
     metavar = "|".join(choices) or None
     if bool in kinds:
         kind, flag = bool, f"{flag}/--no-{flag[2:]}" if field.default else flag
-    elif field.name == "storage_options":
-        convert, metavar = _storage, "JSON"
-        about += " Keep credentials in the environment, where ps cannot see them."
+    elif dict in origins:
+        convert, metavar = partial(_object, flag), "JSON"
+        about += " Keep credentials in the environment, where ps cannot see them." * (name == "storage_options")
+    elif kinds == [str, int]:
+        convert = _name_or_number
     elif tuple in origins:
         convert, metavar = partial(_per_side, flag), "N[:M]"
     elif Sequence in origins:

@@ -25,6 +25,15 @@ def define_buckets(limits: Bucket, width: int, ratio: float | None) -> list[Buck
     return sorted(set(zip(*sides, strict=True)))
 
 
+def with_room_for(buckets: Sequence[Bucket], longest: Bucket) -> list[Bucket]:
+    """Any further ones double in size."""
+    grown = list(buckets)
+    while grown[-1][0] < longest[0] or grown[-1][1] < longest[1]:
+        source, target = (max(size, min(2 * size, most)) for size, most in zip(grown[-1], longest, strict=True))
+        grown.append((source, target))
+    return grown
+
+
 def bucket_of(buckets: Sequence[Bucket], source_lengths: Array, target_lengths: Array) -> Array:
     """The first bucket that fits each pair."""
     sources, targets = np.array(buckets).T

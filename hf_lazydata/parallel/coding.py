@@ -5,13 +5,15 @@ replaced in a second, cheap pass, and the text is split only once.
 """
 
 import threading
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hf_lazydata.base.chunks import Frame, Specials
 from hf_lazydata.base.ragged import Array, Ragged
 from hf_lazydata.engines.engine import Engine
 from hf_lazydata.engines.tokenizer import Snapshot
@@ -25,7 +27,7 @@ class Markers:
 
     pad: int = PAD
     unk: int | None = UNK
-    start: int = BOS  # of a decoder's input
+    start: int | None = BOS  # of a decoder's input; None if the model's is not known
     end: int = EOS
 
 
@@ -89,7 +91,7 @@ class TokenizerCoder:
     def __init__(self, tokenizer: Any, snapshots: dict[str, Snapshot], threads: int) -> None:
         self._snapshots, self._vocab = snapshots, in_order(tokenizer.get_vocab())
         self._engines = {side: Engine(snapshots[side], threads) for side in SIDES}
-        self.markers = markers_of(tokenizer, snapshots["source"].specials.unk)
+        self.markers = markers_of(tokenizer, snapshots["target"].specials)
 
     def added(self, side: str) -> int:
         return self._snapshots[side].specials.own.size
@@ -107,6 +109,26 @@ class TokenizerCoder:
         return self._snapshots[column].specials.wrapped(rows)
 
 
-def markers_of(tokenizer: Any, unk: int | None) -> Markers:
-    pad, start, end = tokenizer.pad_token_id or 0, tokenizer.bos_token_id, tokenizer.eos_token_id
-    return Markers(pad, unk, pad if start is None else start, pad if end is None else end)
+def _config_of(tokenizer: Any) -> dict[str, Any]:
+    """That of the model beside it. Loading the tokenizer has fetched it, if there is one."""
+    from transformers import PretrainedConfig
+
+    with suppress(OSError, ValueError):
+        return dict(PretrainedConfig.get_config_dict(tokenizer.name_or_path or "?", local_files_only=True)[0])
+    return {}
+
+
+def decoder_start(tokenizer: Any, target: Frame) -> int | None:
+    """BOS, or else padding as in T5 and Marian. A tokenizer that starts targets itself belongs to another custom."""
+    if not target.head and len(target.tail) < 2:
+        return int(tokenizer.pad_token_id or 0 if tokenizer.bos_token_id is None else tokenizer.bos_token_id)
+    config, family = _config_of(tokenizer), type(tokenizer).__name__.lower()
+    if target.tail and (config.get("model_type") in ("mbart", "plbart") or family.startswith(("mbart", "plbart"))):
+        return target.tail[-1]  # these move the last label to the front
+    known = tokenizer.eos_token_id if family.startswith(("bart", "nllb", "m2m100")) else None
+    return cast(int | None, config.get("decoder_start_token_id", known))
+
+
+def markers_of(tokenizer: Any, target: Specials) -> Markers:
+    pad, end = tokenizer.pad_token_id or 0, tokenizer.eos_token_id
+    return Markers(pad, target.unk, decoder_start(tokenizer, target.own), pad if end is None else end)

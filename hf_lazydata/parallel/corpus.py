@@ -1,6 +1,7 @@
 """`prepare_parallel`, and the `ParallelCorpus` that it makes."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -18,8 +19,9 @@ from hf_lazydata.jobs.location import Folder, Location
 from hf_lazydata.jobs.manifest import MANIFEST, TOKENIZER, Manifest, read_versioned
 from hf_lazydata.jobs.options import CacheOptions
 from hf_lazydata.jobs.running import Execution, Job
-from hf_lazydata.options import takes
-from hf_lazydata.parallel.buckets import batch_sizes
+from hf_lazydata.options import takes, whole_number
+from hf_lazydata.parallel.buckets import batch_sizes, with_room_for
+from hf_lazydata.parallel.coding import Markers
 from hf_lazydata.parallel.loader import PairLoader
 from hf_lazydata.parallel.options import (
     SIDES,
@@ -87,7 +89,8 @@ class PairRows(MadeRows):
         corpus, report = self._corpus, self.report
         tokens, sizes = report.num_tokens_source + report.num_tokens_target, corpus.shard_bytes
         buckets = zip(report.buckets, report.num_sents_per_bucket, report.average_len_target_per_bucket, strict=True)
-        source, target = corpus.files
+        more = f" and {len(corpus.files) // 2 - 1:,} more" if len(corpus.files) > 2 else ""
+        source, target = (file + more for file in corpus.files[:2])
         return Summary(
             sources={source: report.num_tokens_source, target: report.num_tokens_target}
             if source != target
@@ -106,13 +109,13 @@ class PairRows(MadeRows):
         return Places(self._corpus.attached[PLACES])
 
     def locate(self, row: int, given: Decoder | None) -> list[Passage]:
-        corpus, (_, line) = self._corpus, self._places.of(row)
+        corpus, (part, line) = self._corpus, self._places.of(row)
         if (stored := corpus.attached.get(TOKENIZER)) or given:
             decoders = [decoder_of(given, stored)] * 2
         else:
             decoders = [WordDecoder(corpus.source_vocabs[0]), WordDecoder(corpus.target_vocabs[0])]
         found = []
-        for side, file, decoder in zip(SIDES, corpus.files, decoders, strict=True):
+        for side, file, decoder in zip(SIDES, corpus.files[2 * part : 2 * part + 2], decoders, strict=True):
             ids = corpus.columns[side].get(row).tolist()
             where: dict[str, Any] = {"document": row, "file": file, "first_line": line, "last_line": line}
             found.append(Passage(ids=ids, tokens=decoder.pieces(ids), scored=[side == "target"] * len(ids), **where))
@@ -133,8 +136,8 @@ class ParallelCorpus:
     Attributes:
         source_vocabs, target_vocabs: A dict from token to id for the words, and one for each factor.
         buckets: The source and target length of each bucket.
-        statistics: WordCounts and lengths, under Sockeye's names.
-        files: The source and the target file.
+        statistics: Counts and lengths, under Sockeye's names.
+        files: The source and the target file, and so on if there are several.
     """
 
     def __init__(self, output: PathLike, *, shared_vocab: bool | None = None) -> None:
@@ -214,9 +217,25 @@ class ParallelCorpus:
         """The pairs in a batch of each bucket."""
         return batch_sizes(self.buckets, self.statistics.average_len_target_per_bucket, options)
 
+    def _markers(self, start: int | None) -> Markers:
+        markers = self._facts.markers
+        # BART and its kin have one of these tokens, and start with another than the BOS that was noted for them.
+        is_misnoted = self._facts.tokenizer and not self._facts.knows_models and markers.start != markers.pad
+        if start is None and (
+            markers.start is None or (is_misnoted and {"<mask>", "__en__"} & self.target_vocabs[0].keys())
+        ):
+            raise OptionError(
+                "The tokenizer does not show how its model starts to decode. Pass decoder_start_token_id=, from the "
+                "model's config."
+            )
+        return markers if start is None else replace(markers, start=whole_number("decoder_start_token_id", start, 0))
+
     def _loader(self, columns: dict[str, Column], options: PairLoaderOptions) -> PairLoader:
+        source, target = (int(columns[side].all_lengths().max()) for side in SIDES)
+        buckets = with_room_for(self.buckets, (source, target))
         sizes = batch_sizes(self.buckets, self.statistics.average_len_target_per_bucket, options)
-        return PairLoader(columns, self.buckets, sizes, self._facts.markers, options)
+        sizes += [max(1, sizes[-1] * max(self.buckets[-1]) // max(each)) for each in buckets[len(sizes) :]]
+        return PairLoader(columns, buckets, sizes, self._markers(options.decoder_start_token_id), options)
 
     @cached_property
     def columns(self) -> dict[str, Column]:
@@ -231,20 +250,23 @@ class ParallelCorpus:
     def validation_loader(self, options: ValidationOptions) -> PairLoader:
         """Batches of raw files, encoded in memory like the training data, and in order unless `shuffle=True`.
 
-        The loader's `dropped` counts the pairs that are blank or too long. A corpus that was prepared with a
-        tokenizer needs that `tokenizer` here.
+        No pair is left out, so long ones get further buckets. A corpus that was prepared with a tokenizer needs that
+        `tokenizer` here.
         """
         if list(files := options.files()) != self._facts.columns:
             raise OptionError(f"The corpus has {self._facts.columns}, but files were given for {list(files)}.")
+        pairs = replace(self._facts.options, for_training=False)
+        if not options.data_files:
+            pairs = replace(pairs, source_column=None, target_column=None, input_format=None, field=None, quoting=None)
         vocabularies = VocabularyOptions(**self.vocabulary_options)
-        task = Prepare(files, self._facts.options, vocabularies, options.loaded_tokenizer())
+        task = Prepare(files, pairs, vocabularies, options.loaded_tokenizer())
         if task.coding_key != self._facts.tokenizer:
             raise OptionError("Pass as tokenizer= the one that the corpus was prepared with, and no other.")
         reader = task.reader()
         provisional = list(reader.provisional(lambda _: None))
         reader.coder.finish()
         loader = self._loader(_columns_of(as_batch(reader.final(each)) for each in provisional), options)
-        loader.dropped = dict(reader.dropped)
+        loader.dropped = dict(reader.counted)
         return loader
 
     def as_rows(self) -> Rows:
@@ -261,7 +283,7 @@ class ParallelCorpus:
 
 @takes(PrepareOptions)
 def prepare_parallel(output: PathLike | None, options: PrepareOptions) -> ParallelCorpus:
-    """Encode files of one sentence a line into the folder `output`, or into the cache if that is None.
+    """Encode pairs of sentences into the folder `output`, or into the cache if that is None.
 
     A corpus that is already there is kept if it is current, and else replaced.
 
@@ -282,6 +304,6 @@ def prepare_parallel(output: PathLike | None, options: PrepareOptions) -> Parall
         store = ShardStore.build(task, [Job(task.key, None, PARALLEL)], location, Execution(options.force))
         corpus = ParallelCorpus(store.path)
     corpus.files = task.paths  # what was prepared may have come from copies of them
-    if (counts := corpus.statistics).num_discarded:
-        log.warning(f"{task.paths[0]}: {counts.lines()[0][1]}. Raise max_seq_len to keep more pairs.")
+    if (too_long := (counts := corpus.statistics).num_discarded + counts.num_truncated) or counts.num_bad_records:
+        log.warning(f"{task.paths[0]}: {counts.lines()[0][1]}." + " Raise max_seq_len to keep more." * bool(too_long))
     return corpus

@@ -55,7 +55,7 @@ class PairLoader(BaseLoader):
         labels = np.full((count, width), IGNORED, np.int64)
         np.copyto(labels[:real], outputs[:, :width, 0], where=present)
         target = np.full((count, width, factors), markers.pad, np.int64)
-        target[:, 0] = markers.start
+        target[:, 0] = markers.start or 0
         np.copyto(target[:real, 1:, 0], outputs[:, : width - 1, 0], where=present[:, 1:])
         batch = {"source": source, "target": target, "labels": labels}
         if factors > 1:
@@ -68,7 +68,7 @@ class PairLoader(BaseLoader):
         if real < count:  # a filler row is one end token long
             source[real:, 0], filler[real:] = markers.end, True
             source_length, target_length = (np.pad(each, (0, count - real), constant_values=1) for _, each in sides)
-        ratio = np.divide(source_length, target_length, dtype=np.float32)
+        ratio = np.divide(source_length, np.maximum(target_length, 1), dtype=np.float32)
         return batch | {
             "source_length": source_length,
             "target_length": target_length,

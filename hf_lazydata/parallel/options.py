@@ -7,16 +7,16 @@ from typing import Any, Literal
 
 from hf_lazydata.base.keys import Key, named
 from hf_lazydata.engines.tokenizer import TokenizerLike, load_tokenizer
-from hf_lazydata.errors import OptionError, shown
+from hf_lazydata.errors import OptionError
 from hf_lazydata.io.files import PathLike
 from hf_lazydata.jobs.options import AccessOptions, ShardOptions, WriteOptions
 from hf_lazydata.loading.batches import LoaderOptions
 from hf_lazydata.options import Options, names, whole_number, whole_numbers
-from hf_lazydata.sources.files import find_files
-from hf_lazydata.sources.options import EncodingOptions
+from hf_lazydata.sources.files import FileList, find_files
+from hf_lazydata.sources.options import RecordOptions
 
 SIDES = ("source", "target")
-FactorFiles = PathLike | Sequence[PathLike]
+Paths = PathLike | Sequence[PathLike]
 PerSide = int | tuple[int, int]
 GivenVocab = dict[str, int] | str | os.PathLike[str]
 
@@ -80,17 +80,26 @@ class VocabularyOptions(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PairOptions(EncodingOptions):
+class PairOptions(RecordOptions):
     """
     Attributes:
-        max_seq_len: A pair with more tokens on either side, special ones not counted, is dropped. Two numbers set it
-            for each side.
+        source_column, target_column: In `data_files`, the column of each side. Dots lead into nested records, as in
+            "translation.en". Numbers, from 0, are the columns of a table that has no header.
+        source_prefix: Put before each source, such as "translate English to German: " for T5.
+        max_seq_len: The most tokens on either side, special ones not counted. Two numbers set it for each side.
+        overflow: Whether a longer pair is left out ("drop") or cut short ("truncate").
+        for_training: False for test data, of which no pair is left out unless both its sides are blank.
         bucket_width: The step from one bucket's length to the next.
         bucket_scaling: Scale the shorter side's step by the mean ratio of the lengths.
         bucketing: Sort pairs into buckets by length. Without it, all are padded to `max_seq_len`.
     """
 
+    source_column: str | int | None = None
+    target_column: str | int | None = None
+    source_prefix: str = ""
     max_seq_len: PerSide = 95
+    overflow: Literal["drop", "truncate"] = "drop"
+    for_training: bool = True
     bucket_width: int = 8
     bucket_scaling: bool = False
     bucketing: bool = True
@@ -99,15 +108,29 @@ class PairOptions(EncodingOptions):
         super().__post_init__()
         _set_pair(self, "max_seq_len", 1, 100_000)
         whole_numbers(self, "bucket_width")
+        if type(self.source_column) is not type(self.target_column):
+            raise OptionError("Pass both source_column and target_column: two names, or two numbers.")
 
     @property
     def key(self) -> Key:
+        later = (
+            "source_column",
+            "target_column",
+            "source_prefix",
+            "overflow",
+            "for_training",
+            "on_bad_records",
+            "input_format",
+            "field",
+            "quoting",
+        )
         return named(
             max_seq_len=self.max_seq_len,
             bucket_width=self.bucket_width,
             bucket_scaling=self.bucket_scaling,
             bucketing=self.bucketing,
             encoding=self.encoding,
+            **{name: value for name in later if (value := getattr(self, name)) != getattr(PairOptions, name)},
         )
 
 
@@ -115,28 +138,35 @@ class PairOptions(EncodingOptions):
 class PairFileOptions(AccessOptions):
     """
     Attributes:
-        source, target: Files of one sentence a line.
-        source_factors, target_factors: Files with one token for each word of their side.
+        source, target: Files of one sentence a line. Several are paired in order.
+        data_files: In their place, files of records that hold both sides.
+        source_factors, target_factors: Files with one token for each word of their side. A pattern or a list stands
+            for the files of one factor.
         tokenizer: A Hub name, a folder or an object, in place of vocabularies of words.
     """
 
-    source: PathLike
-    target: PathLike
-    source_factors: FactorFiles = ()
-    target_factors: FactorFiles = ()
+    source: Paths = ()
+    target: Paths = ()
+    data_files: Paths = ()
+    source_factors: Paths = ()
+    target_factors: Paths = ()
     tokenizer: "TokenizerLike | None" = None
 
-    def files(self) -> dict[str, str]:
-        """The file of each column."""
+    def files(self) -> dict[str, FileList]:
+        """The files of each column."""
+        if self.data_files and not (self.source or self.target or self.source_factors or self.target_factors):
+            return dict.fromkeys(SIDES, find_files(self.data_files, storage=self.storage_options))
+        if self.data_files or not (self.source and self.target):
+            raise OptionError("Pass source= and target=, or else data_files= with source_column= and target_column=.")
         files = {}
         for side in SIDES:
             factors = getattr(self, f"{side}_factors")
             factors = [factors] if isinstance(factors, str | os.PathLike) else factors
-            for index, pattern in enumerate([getattr(self, side), *factors]):
-                name = column_name(side, index)
-                if len(found := find_files(pattern, storage=self.storage_options)) > 1:
-                    raise OptionError(f"{name} must be one file, but {shown(pattern)} is {len(found)}.")
-                files[name] = found[0]
+            for index, patterns in enumerate([getattr(self, side), *factors]):
+                files[name := column_name(side, index)] = find_files(patterns, storage=self.storage_options)
+                if len(files[name]) != len(files["source"]):
+                    counts = f"source has {len(files['source'])} files, and {name} {len(files[name])}"
+                    raise OptionError(f"{counts}. They are paired in order, so pass equally many.")
         return files
 
     def loaded_tokenizer(self) -> Any:
@@ -170,6 +200,13 @@ class SizeOptions(Options):
 
 @dataclass(frozen=True, kw_only=True)
 class PairLoaderOptions(LoaderOptions, SizeOptions):
+    """
+    Attributes:
+        decoder_start_token_id: The first id of the decoder's input. By default it is the one that the tokenizer's
+            model starts with.
+    """
+
+    decoder_start_token_id: int | None = None
     prefetch: int = 64  # these batches are small
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hf_lazydata.base.keys import Hash, key_of
+from hf_lazydata.base.keys import Hash, Key, key_of
 from hf_lazydata.base.machine import cores
 from hf_lazydata.base.ragged import Ragged, as_batch
 from hf_lazydata.engines.tokenizer import Snapshot, snapshot
@@ -21,14 +21,16 @@ from hf_lazydata.jobs.manifest import TOKENIZER, Facts, Receipt
 from hf_lazydata.jobs.running import Execution, Job, Task
 from hf_lazydata.jobs.writer import ShardWriter
 from hf_lazydata.options import pick
-from hf_lazydata.parallel.buckets import define_buckets
-from hf_lazydata.parallel.coding import Coder, Markers, TokenizerCoder, WordCoder
+from hf_lazydata.parallel.buckets import define_buckets, with_room_for
+from hf_lazydata.parallel.coding import Coder, Markers, TokenizerCoder, WordCoder, decoder_start
 from hf_lazydata.parallel.options import SIDES, PairOptions, VocabularyOptions, of_side
 from hf_lazydata.parallel.reading import PairReader
 from hf_lazydata.parallel.statistics import Lengths, Statistics
 from hf_lazydata.parallel.vocabulary import VocabularyPlan, to_json
-from hf_lazydata.sources.formats import format_of
+from hf_lazydata.sources.files import FileList
+from hf_lazydata.sources.formats import format_of, refuse_idle_options
 from hf_lazydata.sources.options import ReadOptions
+from hf_lazydata.sources.readers import formats_among
 from hf_lazydata.stores.provenance import PLACES, PlaceLog
 
 # Large batches let the loader gather a batch's rows from few arrays.
@@ -39,11 +41,12 @@ PARALLEL = "parallel"  # the kind of store
 class PairFacts(Facts, kw_only=True):
     columns: list[str]
     options: PairOptions
-    paths: list[str]
+    paths: list[str]  # a source and its target, for each part
     shared_vocab: bool
     tokenizer: str | None
     markers: Markers
     statistics: Statistics
+    knows_models: bool = False  # release 0.1 started every decoder with BOS
 
 
 def vocabulary_file(column: str) -> str:
@@ -71,9 +74,15 @@ class Prepare(Task[None]):
     revision = 1
 
     def __init__(
-        self, files: dict[str, str], pairs: PairOptions, vocabularies: VocabularyOptions, tokenizer: Any
+        self, files: dict[str, FileList], pairs: PairOptions, vocabularies: VocabularyOptions, tokenizer: Any
     ) -> None:
         self.files, self.pairs, self.vocabularies, self.tokenizer = files, pairs, vocabularies, tokenizer
+        if (files["source"] is files["target"]) != (pairs.source_column is not None):
+            raise OptionError("data_files= goes with source_column= and target_column=, and they with it.")
+        if pairs.skips and pairs.source_column is None:
+            raise OptionError("Skipping a line would part the pairs. Leave on_bad_records out, and mend the line.")
+        reading = pick(ReadOptions, vars(pairs))
+        refuse_idle_options(reading, formats_among(files["source"], reading))
         if self.tokenizer is not None:
             self.vocabularies.refuse_beside_tokenizer()
             if len(self.files) > 2:
@@ -91,7 +100,7 @@ class Prepare(Task[None]):
 
     @cached_property
     def _stamps(self) -> dict[str, Stamp]:
-        return {column: Stamp.of(path) for column, path in self.files.items()}
+        return {path: Stamp.of(path) for paths in self.files.values() for path in paths}
 
     def start(self, left: list[Job[None]], execution: Execution) -> AbstractContextManager[Advance]:
         return progress_bar("Preparing", sum(stamp.size for stamp in self._stamps.values()), "B")
@@ -101,7 +110,7 @@ class Prepare(Task[None]):
 
     @property
     def paths(self) -> list[str]:
-        return [shown(self.files[side]) for side in SIDES]
+        return [shown(path) for part in zip(self.files["source"], self.files["target"], strict=True) for path in part]
 
     @property
     def coding_key(self) -> str | None:
@@ -110,16 +119,19 @@ class Prepare(Task[None]):
             return None
         return key_of([(each.key, each.specials.key) for each in self._snapshots.values()])
 
+    def _contents(self, path: str) -> list[Key]:
+        self._stamps[path].settle()
+        format = format_of(path, pick(ReadOptions, vars(self.pairs)))
+        told = [format.name, self.files["source"].members.get(path)] * (self.pairs.source_column is not None)
+        return [identify(path, self._stamps[path]), format.compression, *told]
+
     @cached_property
     def key(self) -> str:
-        contents = {}
-        for column, path in self.files.items():
-            self._stamps[column].settle()
-            contents[column] = (
-                identify(path, self._stamps[column]),
-                format_of(path, ReadOptions(encoding=self.pairs.encoding)).compression,
-            )
-        shaping = self.pairs.key, self.vocabularies.vocabulary_key, self._plan.given, self.coding_key
+        found = {path: self._contents(path) for path in self._stamps}
+        contents = {column: [each for path in paths for each in found[path]] for column, paths in self.files.items()}
+        shaping = [self.pairs.key, self.vocabularies.vocabulary_key, self._plan.given, self.coding_key]
+        if self.tokenizer is not None and ((frame := self._snapshots["target"].specials.own).head or frame.size > 1):
+            shaping.append(decoder_start(self.tokenizer, frame))
         return key_of(self.key_for("places.ipc", contents, *shaping), self.max_shard_bytes)
 
     def reader(self) -> PairReader:
@@ -141,8 +153,8 @@ class Prepare(Task[None]):
 
         with PlaceLog(writer.folder / PLACES) as places:
             spilled = _spilled(reader.provisional(advance, places), writer.folder, count)
-        for column, path in self.files.items():
-            if Stamp.of(path) != self._stamps[column]:
+        for path, stamp in self._stamps.items():
+            if Stamp.of(path) != stamp:
                 raise ChangedInputError.of(shown(path))
         vocabs = coder.finish()
         unknown, held, size = dict.fromkeys(SIDES, 0), [], 0
@@ -161,9 +173,10 @@ class Prepare(Task[None]):
         source_limit, target_limit = (of_side(options.max_seq_len, side) + coder.added(side) for side in SIDES)
         ratio = lengths.ratio()[0] if options.bucket_scaling else None
         limits = source_limit, target_limit
+        buckets = define_buckets(limits, options.bucket_width, ratio) if options.bucketing else [limits]
         statistics = lengths.statistics(
-            define_buckets(limits, options.bucket_width, ratio) if options.bucketing else [limits],
-            **reader.dropped,
+            with_room_for(buckets, lengths.longest),
+            **reader.counted,
             **{f"num_unks_{side}": unknown[side] for side in SIDES},
             **{f"size_vocab_{side}": len(vocabs[side]) for side in SIDES},
         )
@@ -173,7 +186,7 @@ class Prepare(Task[None]):
         for name, data in (files | attached).items():
             (writer.folder / name).write_bytes(data)
         return PairFacts(
-            input=shown(self.files["source"]),
+            input=self.paths[0],
             attached={name: digest_of(str(writer.folder / name)) for name in (PLACES, *attached)},
             files={name: Hash(data).hexdigest() for name, data in files.items()},
             columns=list(self.files),
@@ -183,5 +196,6 @@ class Prepare(Task[None]):
             tokenizer=self.coding_key,
             markers=coder.markers,
             statistics=statistics,
+            knows_models=True,
             key=self.key,
         )

@@ -21,6 +21,8 @@ class Statistics:
     num_blank: int
     num_too_long_source: int
     num_too_long_target: int  # with a source that is not
+    num_truncated: int = 0
+    num_bad_records: int = 0
     num_tokens_source: int
     num_tokens_target: int
     num_unks_source: int
@@ -37,11 +39,14 @@ class Statistics:
     length_ratio_stats_per_bucket: list[tuple[float | None, float | None]]
 
     def lines(self) -> list[tuple[str, str]]:
+        read = self.num_sents + self.num_blank + self.num_discarded + self.num_bad_records
         pairs = (
-            f"{self.num_sents + self.num_blank + self.num_discarded:,} read = {self.num_sents:,} kept + "
+            f"{read:,} read = {self.num_sents:,} kept + "
             f"{self.num_blank:,} blank + {self.num_too_long_source:,} too long in the source + "
             f"{self.num_too_long_target:,} in the target"
         )
+        pairs += f" + {self.num_bad_records:,} bad records" if self.num_bad_records else ""
+        pairs += f"; {self.num_truncated:,} were cut short" if self.num_truncated else ""
         side = "{:,} tokens, {:,} unknown, vocabulary of {:,}".format
         return [
             ("pairs", pairs),
@@ -68,11 +73,16 @@ class Lengths:
         pairs, counts = np.array(sorted(self._counts.items())).T
         return pairs >> BITS, pairs & (2**BITS - 1), counts
 
+    @property
+    def longest(self) -> Bucket:
+        source, target, _ = self._table()
+        return int(source.max()), int(target.max())
+
     def ratio(self, chosen: Array | slice = slice(None)) -> tuple[float, float]:
         """The mean and the standard deviation."""
         source, target, counts = (each[chosen] for each in self._table())
-        mean = np.average(target / source, weights=counts)
-        return float(mean), float(np.sqrt(np.average((target / source - mean) ** 2, weights=counts)))
+        mean = np.average(ratios := target / np.maximum(source, 1), weights=counts)
+        return float(mean), float(np.sqrt(np.average((ratios - mean) ** 2, weights=counts)))
 
     def statistics(self, buckets: list[Bucket], **counted: int) -> Statistics:
         source, target, counts = self._table()

@@ -15,6 +15,7 @@ from hf_lazydata.errors import LazyDataError, shown
 from hf_lazydata.io.files import seekable
 from hf_lazydata.io.remote import Remote, Virtual
 from hf_lazydata.sources import streams
+from hf_lazydata.sources.arrow_values import as_written
 from hf_lazydata.sources.columns import BadRecord, cut_off, no_column, path_to
 from hf_lazydata.sources.scan import Batch, LineNumbers, Scan, unpacked
 
@@ -47,7 +48,7 @@ def fields_to_read(scan: Scan, schema: pa.Schema) -> Fields:
         found = {name: each for name, place in places if place and (each := _field(schema, *place))}
         for name in scan.wanted.texts:
             if name not in found:
-                raise no_column(name, list(_all_names(schema)))
+                raise no_column(name, list(_all_names(schema)), scan.wanted.remedy)
             path, kind = found[name]
             if (kind.value_type if pa.types.is_dictionary(kind) else kind) not in {*TEXT_TYPES, pa.null()}:
                 cause = f"column {'.'.join(path)!r} holds {kind}, not strings"
@@ -70,7 +71,7 @@ def _batch(scan: Scan, columns: dict[str, pa.Array], rows: LineNumbers) -> Batch
         if len(valid) < len(rows):
             columns = {name: each.filter(np.isin(rows, valid)) for name, each in columns.items()}
         columns[name], rows = texts, valid
-    return Batch(columns | {name: columns[name].to_pylist() for name in scan.wanted.values}, rows, scan)
+    return Batch(columns | {name: as_written(columns[name]) for name in scan.wanted.values}, rows, scan)
 
 
 def batches_of(scan: Scan, records: pa.RecordBatch, fields: Fields, rows: int | LineNumbers) -> Iterator[Batch]:

@@ -9,6 +9,7 @@ from typing import Any
 from hf_lazydata.errors import InputError, MissingColumnError
 
 KINDS = {dict: "an object", list: "a list", str: "a string", bool: "true or false", type(None): "null"}
+NAME_IT = "Name the right one with text_column="
 
 
 class BadRecord(Exception):
@@ -37,9 +38,9 @@ def listed(columns: Sequence[str]) -> str:
     return ", ".join(repr(name[:60]) for name in columns[:30]) or "none"
 
 
-def no_column(wanted: str, columns: Sequence[str]) -> BadRecord:
+def no_column(wanted: str, columns: Sequence[str], remedy: str = NAME_IT) -> BadRecord:
     cause = f"there is no column {wanted!r} (columns: {listed(columns)})"
-    return BadRecord(cause, "Name the right one with text_column=", MissingColumnError)
+    return BadRecord(cause, remedy, MissingColumnError)
 
 
 def path_to(wanted: str, columns: Sequence[str]) -> tuple[int, str] | None:
@@ -79,11 +80,15 @@ class Wanted:
         texts: Columns that every record has, each holding a string or null.
         values: Columns of any values, which read as None where a record lacks them.
         any_of: Groups of `values`, of which a record needs one whole.
+        are_numbers: Whether the names are positions in a table that has no header.
+        remedy: For a record that lacks a column.
     """
 
     texts: tuple[str, ...] = ()
     values: tuple[str, ...] = ()
     any_of: tuple[tuple[str, ...], ...] = ()
+    remedy: str = NAME_IT
+    are_numbers: bool = False
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -99,11 +104,11 @@ class Wanted:
         found = {name: path_to(name, columns) for name in self.names}
         for name in self.texts:
             if found[name] is None:
-                raise no_column(name, columns)
+                raise no_column(name, columns, self.remedy)
         if self.any_of and not any(None not in map(found.get, group) for group in self.any_of):
             groups = ", nor ".join(" with ".join(map(repr, group)) for group in self.any_of)
             cause = f"there is no column {groups} (columns: {listed(columns)})"
-            raise BadRecord(cause, "Rename the columns", MissingColumnError)
+            raise BadRecord(cause, self.remedy, MissingColumnError)
         return [found[name] for name in self.names]
 
     @cached_property

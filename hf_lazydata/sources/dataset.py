@@ -1,4 +1,4 @@
-"""A `datasets.Dataset` as a source. Its fingerprint does not follow its contents, so the text itself is hashed."""
+"""A `datasets.Dataset` as a source. Its fingerprint does not follow its contents, so those are hashed."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import pyarrow as pa
 from hf_lazydata.base.keys import Hash, key_of
 from hf_lazydata.base.ragged import Ragged
 from hf_lazydata.errors import InputError
-from hf_lazydata.sources.columnar import at_path, batches_of, fields_to_read
+from hf_lazydata.sources.columnar import Fields, at_path, batches_of, fields_to_read
 from hf_lazydata.sources.columns import Wanted
 from hf_lazydata.sources.formats import refuse_idle_options
 from hf_lazydata.sources.options import ReadOptions
@@ -20,9 +20,25 @@ DATASET = "the dataset"  # what stands for a file's name
 ROWS = 1024
 
 
-def _column(dataset: Any, path: list[str], start: int, stop: int) -> pa.Array:
-    column = at_path(dataset[start:stop], path).cast(pa.large_binary())
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+def _records(dataset: Any, fields: Fields, wanted: Wanted, rows: range) -> pa.RecordBatch:
+    """The wanted columns that it has, under their wanted names."""
+    table = dataset[rows.start : rows.stop]
+    columns = {name: at_path(table, path) for name, path in fields.items()}
+    columns |= {name: columns[name].cast(pa.large_binary()) for name in wanted.texts}
+    return pa.record_batch(
+        {n: each.chunk(0) if each.num_chunks == 1 else each.combine_chunks() for n, each in columns.items()}
+    )
+
+
+def _contents(records: pa.RecordBatch, wanted: Wanted) -> tuple[list[Any], int]:
+    """Buffers that stand for them in a key, and their size."""
+    if not wanted.only_text:
+        with pa.ipc.new_stream(sink := pa.BufferOutputStream(), records.schema) as stream:
+            stream.write_batch(records)
+        return [data := sink.getvalue()], len(data)
+    texts = Ragged.from_binary(records[0])
+    parts = (texts.offsets, texts.values, records[0].is_null().to_numpy(zero_copy_only=False))
+    return [part.data for part in parts], len(texts.values)
 
 
 def _scan(options: ReadOptions, wanted: Wanted, tally: Tally) -> Scan:
@@ -31,8 +47,8 @@ def _scan(options: ReadOptions, wanted: Wanted, tally: Tally) -> Scan:
 
 @dataclass(frozen=True)
 class DatasetPiece:
-    dataset: Any  # the text column alone, formatted as Arrow
-    path: list[str]  # to the text within that column
+    dataset: Any  # the wanted columns alone, formatted as Arrow
+    fields: Fields
     rows: range
     size: int
     key: str
@@ -45,11 +61,10 @@ class DatasetPiece:
     def read(self, tally: Tally) -> Iterator[Batch]:
         scan = _scan(self.options, self.wanted, tally)
         scan.lines_before = lambda: self.rows.start - 1
-        for start in self.rows[::ROWS]:
-            column = _column(self.dataset, self.path, start, min(start + ROWS, self.rows.stop))
-            tally.advance(len(Ragged.from_binary(column).values))
-            fields = {self.wanted.texts[0]: ["text"]}
-            yield from batches_of(scan, pa.record_batch({"text": column}), fields, start - self.rows.start + 1)
+        for at in range(0, len(self.rows), ROWS):
+            records = _records(self.dataset, self.fields, self.wanted, self.rows[at : at + ROWS])
+            tally.advance(self.size * len(records) // len(self.rows))
+            yield from batches_of(scan, records, {name: [name] for name in self.fields}, at + 1)
 
     def confirm(self) -> None:
         """Arrow tables do not change."""
@@ -71,18 +86,16 @@ class DatasetSource:
             raise InputError("The dataset has a transform, which is not applied to its stored text. Use .map instead.")
         refuse_idle_options(self.options, ["dataset"])
         fields = fields_to_read(_scan(self.options, self.wanted, Tally()), self.dataset.data.schema)
-        (path,) = fields.values()
-        dataset = self.dataset.select_columns(path[0]).with_format("arrow")
+        dataset = self.dataset.select_columns(sorted({path[0] for path in fields.values()})).with_format("arrow")
         pieces, digest, first, size = [], Hash(), 0, 0
         for start in range(0, len(dataset), ROWS):
             stop = min(start + ROWS, len(dataset))
-            column = _column(dataset, path, start, stop)
-            data = Ragged.from_binary(column)
-            for part in (data.offsets, data.values, column.is_null().to_numpy(zero_copy_only=False)):
-                digest.update(part.data)
-            size += len(data.values)
+            buffers, more = _contents(_records(dataset, fields, self.wanted, range(start, stop)), self.wanted)
+            for buffer in buffers:
+                digest.update(buffer)
+            size += more
             if size >= division.piece_size or stop == len(dataset):
                 key = key_of("the dataset", digest.hexdigest(), self.options.skips)
-                pieces.append(DatasetPiece(dataset, path, range(first, stop), size, key, self.options, self.wanted))
+                pieces.append(DatasetPiece(dataset, fields, range(first, stop), size, key, self.options, self.wanted))
                 digest, first, size = Hash(), stop, 0
         return pieces

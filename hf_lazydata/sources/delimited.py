@@ -84,7 +84,7 @@ def _find_header(scan: Scan, lines: list[str]) -> _Header:
     if (header := next(candidates, None)) is None:
         first = next(line for line in lines if line.strip())
         cells = max((_cells([first], each) for each in DELIMITERS), key=len)
-        raise scan.invalid_text() if looks_misread(first) else no_column(wanted, cells)
+        raise scan.invalid_text() if looks_misread(first) else no_column(wanted, cells, scan.wanted.remedy)
     if _named(header.cells) == 1 < len(header.cells):  # a title that reads like the column
         header = next((each for each in candidates if _named(each.cells) > 1), header)
     # What stands above is a title only if it is narrower, or as wide and set apart. Else it may be the real header.
@@ -266,6 +266,11 @@ def _header_of(scan: Scan, lines: _Lines) -> _Header | None:
     """It leaves `lines` at the first row."""
     if not list(islice(dropwhile(str.isspace, lines), HEADER_WITHIN)):
         return None
+    if scan.wanted.are_numbers:
+        first, delimiter = next(line for line in lines.row if line.strip()), "\t" if scan.format == "tsv" else ","
+        lines.next_row(0)
+        width = first.count(delimiter) + 1 if scan.format == "tsv" else len(_cells([first], delimiter))
+        return _Header(-1, delimiter, list(map(str, range(width))), max(map(int, scan.wanted.names)))
     header = _find_header(scan, lines.row)
     lines.next_row(header.lines_before)
     next(csv.reader(lines, delimiter=header.delimiter))

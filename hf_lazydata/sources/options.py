@@ -12,27 +12,10 @@ SEPARATORS = {"document": None, "paragraph": "\n\n", "line": "\n"}
 
 
 @dataclass(frozen=True, kw_only=True)
-class EncodingOptions(Options):
+class RecordOptions(Options):
     """
     Attributes:
         encoding: The encoding of the files. It is never guessed.
-    """
-
-    encoding: str = "utf-8"
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        try:
-            "".encode(self.encoding)
-        except (LookupError, TypeError):
-            raise OptionError(f"Python knows no text encoding {self.encoding!r}. Try 'cp1252' or 'utf-16'.") from None
-        object.__setattr__(self, "encoding", codecs.lookup(self.encoding).name.removesuffix("-sig"))
-
-
-@dataclass(frozen=True, kw_only=True)
-class RecordOptions(EncodingOptions):
-    """
-    Attributes:
         on_bad_records: "error" stops at a record that cannot be read; "skip" drops, counts and locates it.
         input_format: What the files hold, inside any compression or archive. By default their names and first bytes
             tell.
@@ -41,6 +24,7 @@ class RecordOptions(EncodingOptions):
             constants of `csv` work too. By default CSV has quotes, and a TSV has to show beyond doubt which it is.
     """
 
+    encoding: str = "utf-8"
     on_bad_records: Literal["error", "skip"] = "error"
     input_format: Literal["text", "jsonl", "json", "csv", "tsv", "parquet", "arrow", "wet"] | None = None
     field: str | None = None
@@ -48,6 +32,11 @@ class RecordOptions(EncodingOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        try:
+            "".encode(self.encoding)
+        except (LookupError, TypeError):
+            raise OptionError(f"Python knows no text encoding {self.encoding!r}. Try 'cp1252' or 'utf-16'.") from None
+        object.__setattr__(self, "encoding", codecs.lookup(self.encoding).name.removesuffix("-sig"))
         by_number = {
             csv.QUOTE_NONE: "none",
             **dict.fromkeys([csv.QUOTE_MINIMAL, csv.QUOTE_ALL, csv.QUOTE_NONNUMERIC], "minimal"),

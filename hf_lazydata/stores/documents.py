@@ -12,7 +12,7 @@ from typing import Any, SupportsIndex, overload
 import numpy as np
 import xxhash
 
-from hf_lazydata.base.chunks import AS_THEY_ARE, Chunk
+from hf_lazydata.base.chunks import AS_THEY_ARE, RECORD_HASH, Chunk
 from hf_lazydata.base.keys import Hash, key_of
 from hf_lazydata.base.order import Permutation
 from hf_lazydata.base.ragged import Array, offsets_of, runs
@@ -124,8 +124,12 @@ class Documents:
                     long.reset()
 
     def side(self, part: str, validation_fraction: float) -> "Documents":
-        """Those that fall to "train" or to "validation", each by a hash of its own ids."""
-        held_out = np.fromiter(self._hashes(), np.uint64) < int(validation_fraction * 2**64)
+        """Those that fall to "train" or to "validation", each by a hash of its own ids, or of its chat's record."""
+        if self.store.has_record_hashes:
+            hashes = np.concatenate([chunk.rows.values for chunk in self.chunks(RECORD_HASH)])
+        else:
+            hashes = np.fromiter(self._hashes(), np.uint64)
+        held_out = hashes < int(validation_fraction * 2**64)
         if not len(chosen := self.without(held_out != (part == "validation"), "other_split")):
             raise InputError(f"None of the {len(self):,} documents falls to {part}. Change validation_fraction.")
         return chosen
@@ -150,9 +154,9 @@ class Documents:
             return None
         return range(self._column.position(indices.start), self._column.position(indices.stop)) if indices else range(0)
 
-    def places(self) -> tuple[Array, Array]:
+    def places(self, field: str | None = None) -> tuple[Array, Array]:
         """Where each document starts among the values of the column, and its length."""
-        numbers, offsets = self.numbers(np.arange(len(self))), offsets_of(self._column.all_lengths())
+        numbers, offsets = self.numbers(np.arange(len(self))), offsets_of(self.store.column(field).all_lengths())
         return offsets[numbers], offsets[numbers + 1] - offsets[numbers]
 
     def place(self, index: int) -> tuple[int, int]:
@@ -178,7 +182,7 @@ class Documents:
         if isinstance(self.indices, range):
             yield from column.chunks(self.indices)
             return
-        starts, lengths = self.places()
+        starts, lengths = self.places(field)
         for start, stop in runs(offsets_of(lengths), CHUNK_VALUES):
             yield from Chunk(column.gather(starts[start:stop], lengths[start:stop])).limited(CHUNK_VALUES)
 
@@ -233,7 +237,7 @@ class Store(Documents, ABC):
         field: The column that indexing reads.
         map_fn: Applied to each document as it is read.
         specials: The special tokens of the tokenizer that made the ids.
-        holds_chats: Whether there is a column `loss_mask`.
+        holds_chats, has_record_hashes: Whether there is a column `loss_mask`; `record_hash`.
         is_stream: Whether it only offers `chunks`.
     """
 
@@ -242,7 +246,7 @@ class Store(Documents, ABC):
     map_fn: Callable[[Any], Any] | None = None
     in_memory = False
     specials = AS_THEY_ARE
-    holds_chats = False
+    holds_chats = has_record_hashes = False
     is_stream = False
 
     def __init__(self) -> None:

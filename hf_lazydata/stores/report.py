@@ -54,6 +54,9 @@ class Report:
     unknown_tokens: int = 0
     tokens_kept: int
     tokens_dropped: dict[str, int] = field(default_factory=dict)
+    divided_chats: int = 0  # those that became several documents, since the template rewrites earlier replies
+    extra_documents: int = 0  # how many more that made; they are among `documents_read`
+    left_out: dict[str, int] = field(default_factory=dict)  # chats, by the part that their template does not write
     skipped: list[SkippedRecord] = field(default_factory=list)
     passed_over: list[PassedOver] = field(default_factory=list)  # files that were found, and are not the corpus
     rows: int | None = None
@@ -72,12 +75,16 @@ class Report:
             tokens_kept=tokens,
         )
 
+    def _left_out(self) -> list[str]:
+        return [f"leaves {shown(part)} out of {count:,} chats" for part, count in sorted(self.left_out.items())]
+
     def lines(self) -> list[tuple[str, str]]:
         engine = self.engine + (f", because {shown(self.why_slow)}" if self.why_slow else "")
         if self.redone_by_reference:
             engine += f" ({self.redone_by_reference:,} texts by the reference)"
         repeated = f" + {self.tokens_repeated:,} repeated" if self.tokens_repeated else ""
         jobs = f"{self.jobs_run:,} run, {self.jobs - self.jobs_run:,} reused"
+        divided = f"{self.divided_chats:,} chats into {self.divided_chats + self.extra_documents:,} documents"
         return [
             *([("tokenizer", shown(self.tokenizer)), ("engine", engine), ("jobs", jobs)] if self.jobs else []),
             *([("text", f"{self.text_bytes:,} bytes")] if self.text_bytes else []),
@@ -91,6 +98,8 @@ class Report:
                 f"{self.tokens_kept:,} kept + {_reasons(self.tokens_dropped)}",
             ),
             *([("EOS", f"{self.literal_eos:,} inside documents")] if self.literal_eos else []),
+            *([("divided", divided)] if self.divided_chats else []),
+            *(("template", text) for text in self._left_out()),
             *([("rows", f"{self.rows:,}")] if self.rows is not None else []),
             *(("skipped", str(record)) for record in self.skipped[:10]),
             *([("skipped", f"and {len(self.skipped) - 10:,} more")] if len(self.skipped) > 10 else []),
@@ -108,6 +117,7 @@ class Report:
             documents and f"of {self.documents_read:,} documents, {_reasons(documents)}",
             tokens and f"of {self.tokens_read:,} tokens, {_reasons(tokens)}",
             loss_among(self.passed_over),
+            *(f"the chat template {text}" for text in self._left_out()),
         ]
         if any(losses):
             log.warning(f"{shown(name)}: {'; '.join(map(str, filter(None, losses)))}. lazy.inspect tells more.")

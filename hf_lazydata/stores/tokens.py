@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from hf_lazydata.base.chunks import LOSS_MASK, Specials
+from hf_lazydata.base.chunks import LOSS_MASK, RECORD_HASH, Specials
 from hf_lazydata.base.ragged import Array
 from hf_lazydata.jobs.cache import Cache
 from hf_lazydata.jobs.location import Location
@@ -76,6 +76,7 @@ class TokenStore(ShardStore):
     def __init__(self, location: Location, name: str, manifest: Manifest, lease: object, jobs_run: int = 0) -> None:
         super().__init__(location, name, manifest, lease, jobs_run)
         self.specials, self.holds_chats, self.is_text = self.facts.specials, manifest.kind == "chats", False
+        self.has_record_hashes = self.holds_chats and "learn" in self.facts.reading  # release 0.1 stored none
         # The file that names the input. Another input with the same contents may later rewrite the manifest.
         self.sources = next(iter(self.facts.attached))
 
@@ -86,11 +87,12 @@ class TokenStore(ShardStore):
     @cached_property
     def types(self) -> dict[str, pa.DataType]:
         masks = {LOSS_MASK: pa.list_(pa.uint8())} if self.holds_chats else {}
+        masks |= {RECORD_HASH: pa.list_(pa.uint64())} if self.has_record_hashes else {}
         return {"input_ids": pa.list_(pa.from_numpy_dtype(np.dtype(self.facts.dtype))), **masks}
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(self.facts.dtype if self.field == "input_ids" else "uint8")
+        return np.dtype(str(self.types[self.field].value_type))
 
     @cached_property
     def _indexes(self) -> list[JobIndex]:

@@ -38,6 +38,7 @@ from hf_lazydata.stores.tokens import JobIndex, TokenFacts, TokenStore
 from hf_lazydata.tokenizing.encoding import Encoder
 
 DROPPED = ("blank", "null", "no_tokens", "bad_record")
+LEFT_OUT = "left out: "  # starts the counts of what a chat template did not write
 # Reading a piece is sequential, and feeds about this many encoding threads.
 THREADS_PER_PROCESS = 4
 # Work in Python runs on one thread, so its pieces are small enough to spread one file over processes.
@@ -96,6 +97,9 @@ def _report(
         literal_eos=counts["literal_eos"],
         unknown_tokens=counts["unknown"],
         tokens_kept=counts["tokens"],
+        divided_chats=counts["divided_chats"],
+        extra_documents=counts["extra_documents"],
+        left_out={name.removeprefix(LEFT_OUT): count for name, count in counts.items() if name.startswith(LEFT_OUT)},
         skipped=skipped,
         passed_over=most_telling(passed),
         jobs=len(jobs),
@@ -133,6 +137,11 @@ class Tokenize(Task[Piece]):
     def specials(self) -> Specials:
         """Those that the stored documents were given."""
         return self.tokenizer.specials
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The options, for people."""
+        return asdict(self.reading)
 
     @property
     def encoder(self) -> Encoder:
@@ -202,7 +211,7 @@ class Tokenize(Task[Piece]):
             specials=self.specials,
             max_shard_size=self.max_shard_bytes,
             dtype=done[0].dtype,
-            reading=asdict(self.reading),
+            reading=self.settings,
         )
         return facts, attached
 

@@ -108,7 +108,7 @@ def test_given_and_reused_vocabularies(tmp_path):
     ("source", "target", "options", "message"),
     [
         ("a\nb\nc\n", "a\nb\n", {}, r"a\.src, line 3: .*a\.trg has only 2 lines"),
-        ("a\nb", "a\nb\n\n", {}, r"a\.trg, line 3: .*a\.src has only 2 lines"),
+        ("a\nb", "a\nb\n\nc", {}, r"a\.trg, line 3: .*a\.src has only 2 lines"),
         ("a\n", b"\xff\n", {}, r"a\.trg, line 1: a byte is not valid"),
         ("a b\n\n", "c\nd\n", {"max_seq_len": 1}, "1 have a blank side, and 1 are longer"),
         ("a", "b", {"shared_vocab": True, "num_words": (1, 2)}, "one num_words"),
@@ -190,7 +190,7 @@ def test_with_a_tokenizer(tmp_path, name):
     dataset = load_dataset("parallel_text", **named, tokenizer=tokenizer, split="train")
     assert dataset.to_dict() == {name: expected[name] for name in ("input_ids", "labels")}
     corpus = lazy.prepare_parallel(tmp_path / "out", **named, tokenizer=tokenizer)
-    batches = corpus.validation_loader(7, "sentence", **named, tokenizer=tokenizer)
+    batches = corpus.validation_loader(7, "sentence", **named, tokenizer=tokenizer, decoder_start_token_id=0)
     labels = [row[row >= 0].tolist() for batch in batches for row in batch["labels"][~batch["filler"]]]
     assert sorted(labels) == sorted(expected["labels"])
 

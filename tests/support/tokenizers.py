@@ -95,3 +95,11 @@ def edited(name, edit):
     config["truncation"] = None
     edit(config)
     return wrap(Tokenizer.from_str(json.dumps(config)), eos_token=load(name).eos_token)
+
+
+def bytes_only():
+    """One token for each byte, so that no token spans the edge of a reply."""
+    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
+    backend = Tokenizer(models.BPE({letter: id for id, letter in enumerate(alphabet)}, []))
+    backend.pre_tokenizer, backend.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+    return backend

@@ -1,5 +1,6 @@
 import copy
 import csv
+import datetime
 import json
 
 import pyarrow as pa
@@ -11,7 +12,7 @@ import hf_lazydata as lazy
 from tests.support.chats import chats, write_chats, write_records
 from tests.support.reports import balances
 from tests.support.texts import write
-from tests.support.tokenizers import SMOLLM, load
+from tests.support.tokenizers import GPT2, SMOLLM, load
 
 CHATS = chats(0, 200)
 HELLO = [{"role": "user", "content": "Yes."}, {"role": "assistant", "content": "Yes."}]
@@ -140,8 +141,12 @@ def test_a_changed_template_rebuilds_and_a_block_size_does_not(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (template("{{ m.role }}:", "m.content", ""), "unclear .* does not close each reply"),
-        (template("{{ m.role }}:", "m.content if loop.last else m.content[1:]", "</s>"), "message 2 differently"),
+        (template("{{ m.role }}:", "m.content", ""), "unclear .* does not close a reply"),
+        (template("{{ m.role }}:", "m.content[:3]", "</s>"), "does not write a reply as it is"),
+        (
+            template("<s>", "m.content", "</s>").replace("else %}{{ m.content }}", "else %}"),
+            r"ignores message 1 \(role 'user'\)",
+        ),
         ("{{ raise_exception('roles must alternate') }}", "refuses this chat .*roles must alternate"),
         (None, "has no chat template"),
     ],
@@ -155,7 +160,12 @@ def test_a_template_that_cannot_be_masked_is_refused(tmp_path, text, message):
     ("record", "message"),
     [
         ({"text": "a"}, r"no column 'messages'.*\(columns: 'text'\)"),
-        ({"messages": [{"from": "human", "value": "a"}]}, "has no 'role'"),
+        ({"messages": [{"content": "a"}]}, "has no 'role'"),
+        ({"messages": [{"role": "asistant", "content": "a"}]}, "the role 'asistant' is unknown"),
+        ({"messages": [{"role": "user", "content": [{"type": "image"}]}]}, "not text .'image'"),
+        ({"messages": [HELLO[0], HELLO[1] | {"weight": 0.5}]}, "neither 0 nor 1"),
+        ({"messages": [HELLO[0], {"role": "assistant", "tool_calls": [{"name": "f"}]}]}, "ignores the tool call"),
+        ({"messages": HELLO, "chat_template_kwargs": {"chat_template": "{{ 1 }}"}}, "no variable of a template"),
         ({"messages": [{"role": "user", "content": 5}]}, "is not a string"),
         ({"messages": [{"role": "user", "content": "\ud800"}]}, "lone surrogate"),
         ({"prompt": "a", "completion": None}, "'completion' is not a list"),
@@ -172,3 +182,85 @@ def test_a_bad_chat_is_located_or_skipped_alone(tmp_path, record, message):
 def test_a_csv_line_of_spaces_is_no_chat(tmp_path):
     store = lazy.tokenize_chats(write(tmp_path / "a.csv", "prompt,completion\nYes.,Yes.\n  \n"), load(SMOLLM))
     assert [ids.tolist() for ids in store] == [load(SMOLLM).apply_chat_template(HELLO, return_dict=False)]
+
+
+def learned(dataset, tokenizer=None):
+    decode = (tokenizer or load(SMOLLM)).decode
+    return [decode([id for id in labels if id != -100]) for labels in dataset["labels"]]
+
+
+def test_a_rewritten_reply_gets_a_row_of_its_own(tmp_path):
+    tokenizer = with_template("qwen", template("<s>", "(m.reasoning or '' if loop.last else '') + m.content", "</s>"))
+    turns = [[{"role": "user", "content": "?"}, {"role": "assistant", "content": c, "reasoning": c * 2}] for c in "abc"]
+    dataset = rows(write_chats(tmp_path / "a.jsonl", [turns[0], [*turns[0], *turns[1], *turns[2]]]), tokenizer)
+    assert learned(dataset, tokenizer) == ["aaa</s>", "aaa</s>", "bbb</s>", "ccc</s>"]
+    assert tokenizer.decode(dataset[2]["input_ids"]) == "<s>?</s><s>a</s><s>?</s><s>bbb</s>"
+    seen = balances(dataset)
+    assert (seen.divided_chats, seen.extra_documents) == (1, 2)
+    assert [lazy.inspect(dataset).row(row).passages[0].first_line for row in range(4)] == [1, 2, 2, 2]
+
+
+def test_what_a_template_leaves_out_of_a_reply_is_told(tmp_path, caplog):
+    dataset = rows(write_chats(tmp_path / "a.jsonl", [[HELLO[0], HELLO[1] | {"reasoning_content": "Hm."}]]))
+    assert balances(dataset).left_out == {"reasoning_content": 1} and "leaves reasoning_content out of 1" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("<s>a:{% generation %}{{ m.content }}{% endgeneration %}</s>", "Yes."),
+        ("{% generation %}<s>a:{{ m.content }}</s> {% endgeneration %}", "Yes.</s>"),
+    ],
+)
+def test_generation_marks_are_honoured_within_the_rule(tmp_path, body, expected):
+    text = "{% for m in messages %}{% if m.role == 'user' %}<s>{{ m.content }}</s>{% else %}" + body
+    tokenizer = with_template("qwen", text + "{% endif %}{% endfor %}{{ '<s>a:' if add_generation_prompt }}")
+    assert learned(rows(write_chats(tmp_path / "a.jsonl", [HELLO]), tokenizer), tokenizer) == [expected]
+    tokenizer.chat_template = tokenizer.chat_template.replace("<s>{{ m.content }}</s>", body.replace("a:", ""), 1)
+    assert learned(rows(tmp_path / "a.jsonl", tokenizer), tokenizer)[0].count("Yes.") == 2
+
+
+def test_templates_by_text_file_and_name(tmp_path):
+    path, text = write_chats(tmp_path / "a.jsonl", [HELLO]), template("{{ tag }}", "m.content", "</s>")
+    named = with_template("qwen", {"default": "{{ 1 }}", "tagged": text})
+    for given in (text, write(tmp_path / "a.jinja", text), "tagged"):
+        (row,) = rows(path, named, chat_template=given, chat_template_kwargs={"tag": "<s>"})
+        assert named.decode(row["input_ids"]) == "<s>Yes.</s><s>Yes.</s>"
+    with pytest.raises(lazy.OptionError, match=r"one of .'default', 'tagged'"):
+        rows(path, named, chat_template="chatml")
+
+
+@pytest.mark.parametrize("name", [GPT2, "llama2"])
+def test_a_base_model_learns_the_completion_and_eos(tmp_path, name):
+    tokenizer, path = load(name), write_records(tmp_path / "a.jsonl", [{"prompt": "the oil:", "completion": " lamp"}])
+    (row,), prompt = (dataset := rows(path, tokenizer)), tokenizer("the oil:")["input_ids"]
+    ids = [*tokenizer("the oil: lamp")["input_ids"], tokenizer.eos_token_id]
+    assert row == {"input_ids": ids, "labels": [-100] * len(prompt) + ids[len(prompt) :]}
+    balances(dataset)
+
+
+def test_the_day_changes_neither_the_rows_nor_the_split(tmp_path, monkeypatch):
+    tokenizer = with_template("qwen", "{{ strftime_now('%d %b %Y') }}" + template("<s>", "m.content", "</s>"))
+    path, options = write_chats(tmp_path / "a.jsonl", CHATS[:60]), {"tokenizer": tokenizer, "block_size": 999}
+
+    def held_out(**more):
+        return load_dataset("lm_chat", data_files=path, validation_fraction=0.3, split="validation", **options, **more)
+
+    first, today = held_out(), datetime.date.today()
+    assert tokenizer.decode(first[0]["input_ids"]).startswith(today.strftime("%d %b %Y"))
+    monkeypatch.setattr("hf_lazydata.tokenizing.chats.task._NoteToday.__call__", lambda *_: "2040-01-01")
+    assert (again := held_out())._fingerprint == first._fingerprint and lazy.inspect(again).jobs_run == 0
+    assert lazy.tokenize_chats(path, tokenizer).settings["date"] == today.isoformat()
+    later = held_out(date="2031-05-06")
+    assert tokenizer.decode(later[0]["input_ids"]).startswith("06 May 2031")
+    assert learned(later, tokenizer) == learned(first, tokenizer)
+
+
+def test_a_long_chat_takes_few_renderings(tmp_path, monkeypatch):
+    tokenizer, rendered = load(SMOLLM), []
+    render = type(tokenizer).apply_chat_template
+    monkeypatch.setattr(
+        type(tokenizer), "apply_chat_template", lambda self, m, **k: rendered.append(len(m)) or render(self, m, **k)
+    )
+    dataset = rows(write_chats(tmp_path / "a.jsonl", [HELLO * 500]), block_size=10**5)
+    assert learned(dataset) == ["Yes.<|im_end|>" * 500] and sum(rendered) < 3000

@@ -1,0 +1,1 @@
+"""Chats to ids and masks: a record becomes messages, the template renders them, and the replies are located."""
