@@ -3,7 +3,7 @@ BIN := .venv/bin
 CORPUS ?= .corpus
 OLDEST := .venv/oldest
 PYTEST := -m pytest -q --numprocesses 2 --dist loadgroup
-CORE_TESTS := tests/hf tests/builders tests/engines tests/tokenizing tests/sources tests/rows tests/test_api.py
+CORE_TESTS := tests/hf tests/builders tests/engines tests/tokenizing tests/parallel tests/sources tests/rows tests/test_api.py
 
 .PHONY: demo test test-compatibility test-install lock bench
 

@@ -39,7 +39,7 @@ def test_a_dataset_is_known_by_its_text_not_its_fingerprint(tiny):
         (Dataset.from_dict({"text": [1]}), "holds int64, not strings"),
         (Dataset.from_dict({"text": ["a"]}).with_transform(dict), "transform"),
         (Dataset.from_dict({"text": ["a"]}).select([]), "no document"),
-        (Dataset.from_dict({"text": ["a", "b"]}).train_test_split(1), "one split at a time"),
+        (Dataset.from_dict({"text": ["a", "b"]}).train_test_split(1), "One split is tokenized at a time"),
     ],
 )
 def test_a_dataset_that_cannot_be_read(tiny, dataset, message):

@@ -1,5 +1,6 @@
 """Calls on worker processes, where a worker's death is an error and never a hang."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -68,6 +69,7 @@ def _exit_with_parent() -> None:
 def _serve(function: Callable[[Any, Advance], Any], connection: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C, and stops us
     os.environ["TOKENIZERS_PARALLELISM"] = "false"  # that library's threads do not survive a fork
+    gc.freeze()  # or each collection would walk, and so copy, all that the parent had imported
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     while (task := connection.recv()) is not None:
         try:

@@ -68,11 +68,11 @@ class WordCoder:
         return sum(int(seen.words.nbytes) for seen in self._seen.values()) // 2
 
     def provisional(self, column: str, lines: pa.Array) -> Ragged:
-        split = pc.utf8_split_whitespace(lines)
+        split = pc.utf8_split_whitespace(pc.utf8_trim_whitespace(lines))  # pyarrow 19 can take a last space for a word
         with self._locks[column]:
             self._seen[column], ids = self._seen[column].with_words(split.values)
         offsets = split.offsets.to_numpy()
-        empty = np.flatnonzero(ids == 0)  # from white space at either end of a line
+        empty = np.flatnonzero(ids == 0)  # from blank lines
         return Ragged(np.delete(ids, empty), offsets - empty.searchsorted(offsets))
 
     def finish(self) -> dict[str, Vocab]:

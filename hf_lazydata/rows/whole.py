@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow.compute as pc
 
 from hf_lazydata.base.chunks import IGNORED, LOSS_MASK, Frame
 from hf_lazydata.base.keys import Key, named
@@ -133,8 +134,8 @@ class Chats(Layout):
         learns = [np.empty(0, bool)]
         for start, stop in runs(offsets_of(lengths), TOKENS_AT_ONCE):
             masks = documents.store.column(LOSS_MASK).gather(starts[start:stop], lengths[start:stop])
-            ones = offsets_of(masks.values)
-            learns.append(ones[masks.offsets[1:]] > ones[masks.offsets[:-1] + 1])  # nothing predicts a first token
+            rest = masks.clip(1, None)  # nothing predicts a first token
+            learns.append(np.asarray(pc.match_substring(rest.to_binary(), "\x01")))
         starts, lengths = drop("nothing_to_learn", ~np.concatenate(learns))
         if not len(lengths):
             raise InputError(

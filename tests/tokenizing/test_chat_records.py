@@ -24,7 +24,7 @@ def turns(*parts, keys=("role", "content")):
 def call(arguments):
     return {
         "role": "assistant",
-        "tool_calls": [{"type": "function", "function": {"name": "f", "arguments": arguments}}],
+        "tool_calls": [{"type": "function", "function": {"arguments": arguments, "name": "f"}}],
     }
 
 
@@ -48,7 +48,7 @@ def ids_of(messages, **variables):
 
 
 SHARED = ("from", "value")
-CALL_TEXT = json.dumps({"name": "f", "arguments": {"port": "North"}})
+CALL_TEXT = json.dumps({"arguments": {"port": "North"}, "name": "f"})
 LAYOUTS = [
     (
         {

@@ -147,24 +147,24 @@ class ChatReader:
     def _turns(self, record: dict[str, Any], in_table: bool) -> tuple[list[Message], int, bool] | None:
         """The messages, how many of them are only a prompt, and whether they were two texts."""
         for name in [self.column] if self.column else MESSAGE_COLUMNS:
-            if _is_given(record[name]):
-                return _objects(record[name], repr(name)), 0, False
+            if _is_given(record.get(name)):
+                return _objects(record.get(name), repr(name)), 0, False
         if _is_given(record.get("prompt")) or _is_given(record.get("completion")):
             sides = []
             for name, role in (("prompt", USER), ("completion", ASSISTANT)):
-                is_text = isinstance(value := record[name], str) and not (in_table and LISTS_MESSAGES.match(value))
+                is_text = isinstance(value := record.get(name), str) and not (in_table and LISTS_MESSAGES.match(value))
                 sides.append([{"role": role, "content": value}] if is_text else _objects(value, repr(name)))
-            is_two_texts = [each and each[0].get("content") for each in sides] == [record["prompt"], value]
+            is_two_texts = [each and each[0].get("content") for each in sides] == [record.get("prompt"), value]
             return sides[0] + sides[1], len(sides[0]), is_two_texts
         if not (_is_given(record.get("instruction")) or _is_given(record.get("output"))):
             return None
-        history = _parsed(record["history"] or [], "'history'")
-        asked = [each for each in (record["instruction"], record["input"]) if each]
+        history = _parsed(record.get("history") or [], "'history'")
+        asked = [each for each in (record.get("instruction"), record.get("input")) if each]
         if not isinstance(history, list) or not all(isinstance(pair, list) and len(pair) == 2 for pair in history):
             raise BadRecord("'history' is not a list of pairs")
         if not all(isinstance(each, str) for each in asked):
             raise BadRecord("'instruction' or 'input' is not a string")
-        pairs = [*history, ["\n\n".join(asked), record["output"]]]
+        pairs = [*history, ["\n\n".join(asked), record.get("output")]]
         turns = [{"role": role, "content": pair[at]} for pair in pairs for at, role in enumerate((USER, ASSISTANT))]
         return turns, 0, False
 
@@ -173,18 +173,18 @@ class ChatReader:
         if (turns := self._turns(record, in_table)) is None or not turns[0]:
             return None
         found, in_prompt = list(map(self._message, turns[0])), turns[1]
-        if _is_given(system := record["system"]):
+        if _is_given(system := record.get("system")):
             if ROLES.get(found[0][0]["role"]) != SYSTEM:
                 found, in_prompt = [({"role": SYSTEM, "content": _content(system)}, False), *found], in_prompt + 1
             elif found[0][0].get("content") != system:
                 raise BadRecord("'system' differs from the system message", "Keep one of them")
         replies = [at for at, (each, counts) in enumerate(found) if counts and each["role"] == ASSISTANT]
         learned = [at for at in replies if at >= in_prompt]
-        variables = variables_in(record["chat_template_kwargs"]) if record["chat_template_kwargs"] else {}
-        if record["functions"] and (functions := _objects(record["functions"], "'functions'")):
+        variables = variables_in(record.get("chat_template_kwargs")) if record.get("chat_template_kwargs") else {}
+        if record.get("functions") and (functions := _objects(record.get("functions"), "'functions'")):
             variables["tools"] = [{"type": "function", "function": each} for each in functions]
         for name in ("tools", "documents"):
-            if record[name] and (listed := _objects(record[name], repr(name))):
+            if record.get(name) and (listed := _objects(record.get(name), repr(name))):
                 variables[name] = listed
         messages = [each for each, _ in found]
         return Chat(messages, tuple(learned[-self.last_only :]), variables, turns[2] and len(messages) == 2)

@@ -136,9 +136,10 @@ class TokenizeChats(Tokenize):
 
     def _chats(self, batch: Batch, counts: Counter[str]) -> Iterator[tuple[int, Chat]]:
         in_table = batch.scan.format in ("csv", "tsv")
-        for line, *values in zip(batch.lines, *batch.columns.values(), strict=True):
+        columns = {name: values for name, values in batch.columns.items() if values.count(None) < len(values)}
+        for line, *values in zip(batch.lines, *columns.values(), strict=True):
             try:
-                if chat := self.reader.chat_of(dict(zip(batch.columns, values, strict=True)), in_table=in_table):
+                if chat := self.reader.chat_of(dict(zip(columns, values, strict=True)), in_table=in_table):
                     yield line, chat
                 else:
                     counts.update(null=1, documents_read=1)
@@ -146,8 +147,8 @@ class TokenizeChats(Tokenize):
                 batch.scan.bad(line, problem)
 
     def _replies_for(self, chat: Chat) -> Replies:
-        has_tools = "tools" in chat.variables or "tools" in (self._options.chat_template_kwargs or ())
-        return self._replies["tool_use" if has_tools and "tool_use" in self._texts else "default"]
+        has_own = "tool_use" in self._texts and "tools" in (self._options.chat_template_kwargs or {}) | chat.variables
+        return self._replies["tool_use" if has_own else "default"]
 
     def _joined(self, chat: Chat) -> Rendered:
         """For a base model. `_store` adds BOS and EOS."""
@@ -168,7 +169,7 @@ class TokenizeChats(Tokenize):
             try:
                 record = given.identity()
                 rows, left_out = self._replies_for(chat).rendered(chat, text) if self._texts else self._joined(chat)
-                counts["text_bytes"] += sum([len(text.encode()) for text, _ in rows])
+                counts["text_bytes"] += sum([len(text if text.isascii() else text.encode()) for text, _ in rows])
             except BadRecord as problem:
                 batch.scan.bad(line, problem)
             except UnicodeEncodeError as error:

@@ -131,6 +131,8 @@ class Template:
     def adapted(self, message: Message) -> Message:
         """As it is, unless the template would refuse it in that form, or print it as Python or escaped JSON."""
         content = message.get("content")
+        if type(content) is str and len(message) == 2 and self._takes(message["role"], False):
+            return message
         as_parts = isinstance(content, list)
         if content is not None and not self._takes(message["role"], as_parts):
             if as_parts:
