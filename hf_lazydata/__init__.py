@@ -28,7 +28,7 @@ from hf_lazydata.loading.toys import ToyTask
 from hf_lazydata.options import whole_number
 from hf_lazydata.parallel.corpus import ParallelCorpus, prepare_parallel
 from hf_lazydata.parallel.options import PairOptions, VocabularyOptions
-from hf_lazydata.rows.mixing import Mixture, mix
+from hf_lazydata.rows.mixture import Mixture, mix
 from hf_lazydata.rows.options import BlockOptions, ChatOptions, LineOptions, SelectionOptions
 from hf_lazydata.sources.options import ReadOptions, RecordOptions
 from hf_lazydata.stores.documents import Documents, Store

@@ -23,7 +23,8 @@ from hf_lazydata.sources.planning import Files
 from hf_lazydata.stores.documents import Documents, Store
 from hf_lazydata.tokenizing.chats.options import TemplateOptions
 from hf_lazydata.tokenizing.chats.task import TokenizeChats
-from hf_lazydata.tokenizing.text import Tokenize, TokenStream
+from hf_lazydata.tokenizing.stream import TokenStream
+from hf_lazydata.tokenizing.text import Tokenize
 
 
 @dataclass(frozen=True, kw_only=True)

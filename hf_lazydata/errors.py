@@ -47,6 +47,10 @@ class MissingColumnError(InputError):
     """The input has no column of the name that was asked for."""
 
 
+class TooLittleError(InputError):
+    """The input makes no row. For one worker's share of a stream, that is no fault."""
+
+
 class ChangedInputError(LazyDataError, RuntimeError):
     """A file changed while it was being read."""
 

@@ -1,4 +1,5 @@
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
@@ -27,7 +28,11 @@ def test_it_never_changes():
 
 def test_ten_billion_rows_take_no_memory_and_resume_at_once():
     tracemalloc.start()
-    step = next(EvenBatches(10**10, 32, False, Seat(True, 0, 3, 8)).steps(epoch=5, position=9 * 10**9))
+    step = next(
+        EvenBatches(10**10, 32, False, Seat(True, 0, 3, 8), partial(Permutation, 10**10, 0)).steps(
+            epoch=5, position=9 * 10**9
+        )
+    )
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert len(set(step.rows.tolist())) == 32 and step.position == 9 * 10**9 + 256 and peak < 3_000_000

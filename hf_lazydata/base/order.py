@@ -4,10 +4,13 @@ It is a Feistel network over the next power of four, applied again to whatever l
 part of what a saved state means, so it depends on no library's random numbers.
 """
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
 from hf_lazydata.base.keys import Key, key_of
-from hf_lazydata.base.ragged import Array
+from hf_lazydata.base.ragged import Array, offsets_of
 
 ROUNDS = 4
 # A network over a few bits mixes badly, so short ranges are sorted by a hash instead.
@@ -46,3 +49,34 @@ class Permutation:
             values[outside] = self._network(values[outside])
             outside = outside[values[outside] >= self._size]
         return values.astype(np.int64)
+
+
+class WindowedOrder:
+    """For rows that lie in `parts`, of which only `window` are at hand at once.
+
+    The parts are shuffled, and then the rows of each `window` of them. Without a `key`, nothing is.
+    """
+
+    def __init__(self, parts: Sequence[range], window: int, key: Key) -> None:
+        numbers = np.arange(len(parts))
+        self._parts = [parts[each] for each in (Permutation(len(parts), key, "parts")[numbers] if key else numbers)]
+        self._starts, self._offsets = np.array([p.start for p in self._parts]), offsets_of(list(map(len, self._parts)))
+        self._window, self._key = window, key
+        self._edges = np.append(self._offsets[:-1:window], self._offsets[-1])
+
+    def window_at(self, positions: Any) -> Any:
+        return self._edges.searchsorted(positions, "right") - 1
+
+    def parts_of(self, window: int) -> list[range]:
+        return self._parts[window * self._window :][: self._window]
+
+    def __getitem__(self, positions: Array) -> Array:
+        windows, positions = self.window_at(positions), positions.copy()
+        for window in np.unique(windows).tolist() if self._key else ():
+            (start, stop), own = self._edges[window : window + 2].tolist(), windows == window
+            positions[own] = start + Permutation(stop - start, self._key, window)[positions[own] - start]
+        parts = self._offsets.searchsorted(positions, "right") - 1
+        return np.asarray(self._starts[parts] + positions - self._offsets[parts])
+
+
+Order = Permutation | WindowedOrder

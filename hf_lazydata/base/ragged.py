@@ -6,6 +6,7 @@ copy for short and long rows alike, and release the GIL.
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import accumulate, chain
 from typing import Any
 
@@ -140,3 +141,31 @@ class Ragged:
 
 def as_batch(columns: Mapping[str, Ragged]) -> pa.RecordBatch:
     return pa.record_batch({name: column.to_arrow() for name, column in columns.items()})
+
+
+def widened(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Models index their embeddings with int64."""
+    return np.dtype(np.int64) if dtype.kind in "iu" else dtype
+
+
+@cache
+def _staircase(width: int) -> Array:
+    return np.tri(width + 1, width, -1, dtype=bool)
+
+
+def presence(lengths: Array, width: int | None = None) -> Array:
+    """Where rows of these lengths have values."""
+    width = int(lengths.max(initial=0)) if width is None else width
+    # NumPy is slow to broadcast over short rows.
+    return _staircase(width).take(lengths, axis=0) if width <= 128 else np.arange(width) < lengths[:, None]
+
+
+def padded(rows: Ragged, fill: float, width: int | None = None) -> Array:
+    """Padded on the right, to `width` or else to the longest row."""
+    lengths, dtype = rows.lengths, widened(rows.values.dtype)
+    width = int(lengths.max(initial=0)) if width is None else width
+    if len(rows.values) == len(rows) * width:
+        return rows.values.astype(dtype).reshape(len(rows), width)
+    array = np.full((len(rows), width), fill, dtype)
+    array[presence(lengths, width)] = rows.values
+    return array

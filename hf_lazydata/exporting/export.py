@@ -60,10 +60,10 @@ def _splits_of(data: Any) -> dict[str, Any]:
     return {str(split): each for split, each in splits.items()}
 
 
-def _read(data: object, name: str) -> Iterator[pa.RecordBatch]:
+def _read(data: object, name: str, *, as_stored: bool = False) -> Iterator[pa.RecordBatch]:
     rows = rows_of(data, REFUSAL)
     with progress_bar(f"Exporting {name}", rows.count, " rows", delay=1) as advance:
-        for batch in rows.batches():
+        for batch in rows.stored_batches() if as_stored else rows.batches():
             yield batch
             advance(len(batch))
 
@@ -151,6 +151,8 @@ def export(dataset: Data | Mapping[str, Data], path: PathLike, options: ExportOp
             files = [place.staging / str(index) for index in range(len(names))]
             with place.writing():
                 flat.WRITERS[format](
-                    _read(next(iter(splits.values())), format), files, flat.id_type(options.dtype, format)
+                    _read(next(iter(splits.values())), format, as_stored=True),
+                    files,
+                    flat.id_type(options.dtype, format),
                 )
             place.commit(ExportManifest(format=format), {}, dict(zip(names, files, strict=True)), names[-1])

@@ -23,12 +23,17 @@ def id_type(dtype: Any, format: str) -> np.dtype[Any] | None:
     return None if dtype is None else np.dtype(dtype)
 
 
+def _is_same(column: pa.Array, ids: pa.Array) -> bool:
+    is_wider = column.type == pa.list_(pa.int64()) != ids.type and pa.types.is_list(ids.type)
+    return bool(column.equals(ids.cast(column.type) if is_wider else ids))
+
+
 def _only_column(batch: pa.RecordBatch, format: str) -> pa.Array:
     name = "text" if format == "glm" and batch.schema.names == ["text"] else "input_ids"
     if name not in batch.schema.names:
         raise OptionError(f"A {format} export needs the column 'input_ids'. There are {batch.schema.names}.")
     column = batch[name]
-    if others := [each for each in batch.schema.names if each != name and not batch[each].equals(column)]:
+    if others := [each for each in batch.schema.names if each != name and not _is_same(batch[each], column)]:
         raise OptionError(
             f"A {format} export holds ids alone, and would lose {others}. Export as Arrow or Parquet, or pass "
             "dataset.select_columns('input_ids')."

@@ -3,6 +3,7 @@
 - `dataset_module_factory` is rebound, so that we resolve builders and scripts and stock code resolves the rest.
 - The loading functions no longer take `trust_remote_code`. Their code is swapped for a trampoline that takes it out
   and notes it. Swapping code rather than rebinding names also reaches `from datasets import load_dataset` done earlier.
+- A few functions that work on datasets are wrapped, as `hf/trainers.py` says. They treat all others as before.
 """
 
 import inspect
@@ -10,15 +11,17 @@ import os
 import types
 from collections.abc import Callable
 from contextvars import ContextVar
-from functools import partial
+from functools import partial, wraps
 from typing import Any
 
 import datasets
+import datasets.arrow_dataset
+import datasets.distributed
 import datasets.inspect
 import datasets.load
 
 from hf_lazydata.base.releases import moved
-from hf_lazydata.hf import registry
+from hf_lazydata.hf import registry, trainers
 
 FACTORY_MODULES = (datasets.load, datasets.inspect)
 ENTRY_POINTS = (
@@ -29,6 +32,13 @@ ENTRY_POINTS = (
     "get_dataset_config_names",
     "get_dataset_default_config_name",
     "get_dataset_split_names",
+)
+WRAPPED: tuple[tuple[Any, str, Callable[..., Any]], ...] = (
+    (datasets.arrow_dataset, "concat_tables", trainers.concat_tables),
+    (datasets.distributed, "_split_by_node_iterable_dataset", trainers.split_by_node),
+    (datasets.Dataset, "map", trainers.map_rows),
+    (datasets.IterableDataset, "map", trainers.map_rows),
+    (datasets.Dataset, "filter", trainers.filter_rows),
 )
 
 TRUST = "HF_DATASETS_TRUST_REMOTE_CODE"
@@ -82,6 +92,12 @@ def _intercept(function: types.FunctionType) -> None:
     _undo.append(undo)
 
 
+def _wrap(owner: Any, name: str, ours: Callable[..., Any]) -> None:
+    stock = getattr(owner, name)
+    setattr(owner, name, wraps(stock)(lambda *arguments, **options: ours(stock, *arguments, **options)))
+    _undo.append(partial(setattr, owner, name, stock))
+
+
 def enable() -> None:
     """Switch the plugin on. Importing hf_lazydata does this; doing it again changes nothing."""
     if _undo:
@@ -90,11 +106,15 @@ def enable() -> None:
     entries: list[Any] = [getattr(datasets, name, None) for name in ENTRY_POINTS]
     if not all(map(callable, factories)) or not all(inspect.isfunction(f) and not f.__closure__ for f in entries):
         raise moved("its loading functions")
+    for name in (name for owner, name, _ in WRAPPED if not hasattr(owner, name)):
+        raise moved(f"{name} is gone")
     for module, stock in zip(FACTORY_MODULES, factories, strict=True):
         module.dataset_module_factory = partial(_module_factory, stock)
         _undo.append(partial(setattr, module, "dataset_module_factory", stock))
     for function in entries:
         _intercept(function)
+    for each in WRAPPED:
+        _wrap(*each)
 
 
 def disable() -> None:

@@ -19,6 +19,7 @@ from hf_lazydata.base.releases import (
 )
 from hf_lazydata.engines.tokenizer import Snapshot, load_tokenizer, snapshot
 from hf_lazydata.errors import NotFoundError, OptionError, without_credentials
+from hf_lazydata.hf import trainers
 from hf_lazydata.hf.data_files import resolve
 from hf_lazydata.hf.own_cache import OwnCacheBuilder, check_split_name
 from hf_lazydata.io.service import is_url, with_token
@@ -130,8 +131,7 @@ class ViewBuilder(OwnCacheBuilder):
         self._splits[split_generator.name] = dataset
         self.info.features = dataset.features
         split_generator.split_info.num_examples = len(dataset)
-        # Counted from buffer sizes: `nbytes` would read from every batch.
-        split_generator.split_info.num_bytes = dataset.data.table.get_total_buffer_size()
+        split_generator.split_info.num_bytes = dataset.data.nbytes
 
     def download_and_prepare(
         self, output_dir: str | None = None, *, file_format: str = "arrow", **arguments: Any
@@ -159,9 +159,9 @@ class ViewBuilder(OwnCacheBuilder):
             dataset = self._splits[part.splitname]
             tables.append(dataset.data.slice(part.from_, max(part.to - part.from_, 0)))
             identity.append((dataset._fingerprint, part.from_, part.to))
-        table = concat_tables(tables)
+        table = trainers.concat_tables(concat_tables, tables)
         if in_memory:
-            table = InMemoryTable(pa.ipc.open_stream(_serialized(table.table)).read_all())
+            table = InMemoryTable(pa.ipc.open_stream(_serialized(table)).read_all())
         name = datasets.Split(str(split)) if re.match(_split_re, str(split)) else split
         return datasets.Dataset(table, info=self.info, split=name, fingerprint=key_of(identity)[:16])
 
@@ -175,8 +175,9 @@ class ViewBuilder(OwnCacheBuilder):
         return stream._ex_iterable
 
 
-def _serialized(table: pa.Table) -> pa.Buffer:
+def _serialized(table: Any) -> pa.Buffer:
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, table.schema) as writer:
-        writer.write_table(table)
+        for batch in table.to_reader():
+            writer.write_batch(batch)
     return sink.getvalue()

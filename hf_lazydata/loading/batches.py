@@ -12,6 +12,7 @@ import numpy as np
 from hf_lazydata.base.ragged import Array
 from hf_lazydata.base.threads import prefetched
 from hf_lazydata.errors import MissingPackageError, OptionError, OutOfRangeError
+from hf_lazydata.loading.ranks import rank_and_world_size
 from hf_lazydata.loading.schedule import Schedule, Seat, Step
 from hf_lazydata.options import Options, whole_number
 
@@ -23,9 +24,11 @@ class LoaderOptions(Options):
     """
     Attributes:
         shuffle, seed: The order is a pure function of the seed and the epoch.
-        rank, world_size: This process and the number of all. Ranks get disjoint rows, and equally many steps.
+        rank, world_size: This process and the number of all. By default, as the process group or the launcher has them.
+            Ranks get disjoint rows, and equally many steps.
         time_major: Arrays of two or more dimensions have time first, and the batch second.
         tensors: Whether batches hold "numpy" arrays or "torch" tensors.
+        pin_memory: Where there is a GPU, put tensors in the memory from which they are copied to it fastest.
         transform: Applied to each batch, on the background threads. Its result is what the loader yields.
         threads: Background threads; with 0, batches are made when they are asked for.
         prefetch: The most batches that wait.
@@ -33,32 +36,48 @@ class LoaderOptions(Options):
 
     shuffle: bool = True
     seed: int = 0
-    rank: int = 0
-    world_size: int = 1
+    rank: int | None = None
+    world_size: int | None = None
     time_major: bool = False
     tensors: Literal["numpy", "torch"] = "numpy"
+    pin_memory: bool = False
     transform: Callable[[dict[str, Any]], Any] | None = None
     threads: int = 1
     prefetch: int = 16
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        whole_number("rank", self.rank, 0, whole_number("world_size", self.world_size) - 1)
+        rank, world_size = rank_and_world_size()
+        if self.rank is None and self.world_size not in (None, 1, world_size) and world_size > 1:
+            raise OptionError(f"world_size={self.world_size} is not the launcher's {world_size}. Pass rank= too.")
+        world_size = world_size if self.world_size is None else whole_number("world_size", self.world_size)
+        rank = rank % world_size if self.rank is None else whole_number("rank", self.rank, 0, world_size - 1)
+        object.__setattr__(self, "rank", rank)
+        object.__setattr__(self, "world_size", world_size)
+        if self.pin_memory and self.tensors != "torch":
+            raise OptionError("pin_memory needs tensors='torch'.")
         whole_number("seed", self.seed, 0, 2**64 - 1)
         whole_number("threads", self.threads, 0, 256)
         whole_number("prefetch", self.prefetch)
 
     @property
     def seat(self) -> Seat:
-        return Seat(bool(self.shuffle), int(self.seed), int(self.rank), int(self.world_size))
+        return Seat(bool(self.shuffle), int(self.seed), self.rank or 0, self.world_size or 1)
 
 
-def to_torch() -> Callable[[Any], Any]:
+def to_torch(pinned: bool = False) -> Callable[[Any], Any]:
     try:
         import torch
     except ImportError:
         raise MissingPackageError("tensors='torch' needs PyTorch: pip install torch") from None
-    return lambda value: torch.from_numpy(value) if isinstance(value, np.ndarray) and value.dtype != object else value
+    pins = pinned and torch.cuda.is_available()
+
+    def convert(value: Any) -> Any:
+        if not isinstance(value, np.ndarray) or value.dtype == object:
+            return value
+        return torch.from_numpy(value).pin_memory() if pins else torch.from_numpy(value)
+
+    return convert
 
 
 class BaseLoader(ABC):
@@ -66,7 +85,7 @@ class BaseLoader(ABC):
 
     def __init__(self, schedule: Schedule, options: LoaderOptions) -> None:
         self._schedule, self.options = schedule, options
-        self._convert = to_torch() if options.tensors == "torch" else None
+        self._convert = to_torch(options.pin_memory) if options.tensors == "torch" else None
         self.epoch = 0
         self._position = 0
         self._resuming = False

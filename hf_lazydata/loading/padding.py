@@ -1,43 +1,24 @@
 """Columns to the arrays of a batch."""
 
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from hf_lazydata.base.chunks import IGNORED
-from hf_lazydata.base.ragged import Array, Ragged, offsets_of
+from hf_lazydata.base.ragged import Array, Ragged, offsets_of, padded, presence, widened
 from hf_lazydata.errors import InputError
 from hf_lazydata.rows.rows import Columns
+from hf_lazydata.rows.shown import positions_in, with_padding
 
 
-def _wide(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """Models index their embeddings with int64."""
-    return np.dtype(np.int64) if dtype.kind in "iu" else dtype
-
-
-@cache
-def _staircase(width: int) -> Array:
-    return np.tri(width + 1, width, -1, dtype=bool)
-
-
-def presence(lengths: Array, width: int | None = None) -> Array:
-    """Where rows of these lengths have values."""
-    width = int(lengths.max(initial=0)) if width is None else width
-    # NumPy is slow to broadcast over short rows.
-    return _staircase(width).take(lengths, axis=0) if width <= 128 else np.arange(width) < lengths[:, None]
-
-
-def padded(rows: Ragged, fill: float, width: int | None = None) -> Array:
-    """Padded on the right, to `width` or else to the longest row."""
-    lengths, dtype = rows.lengths, _wide(rows.values.dtype)
-    width = int(lengths.max(initial=0)) if width is None else width
-    if len(rows.values) == len(rows) * width:
-        return rows.values.astype(dtype).reshape(len(rows), width)
-    array = np.full((len(rows), width), fill, dtype)
-    array[presence(lengths, width)] = rows.values
-    return array
+def sequences_in(columns: Columns) -> Ragged | Array | None:
+    """The `seq_lengths` of packed rows. `Trainer` removes those, and leaves the positions."""
+    positions = columns.get("position_ids")
+    if "seq_lengths" in columns or "attention_mask" in columns or not isinstance(positions, Ragged):
+        return columns.get("seq_lengths")
+    starts = np.union1d(np.flatnonzero(positions.values == 0), positions.offsets)
+    return Ragged(np.diff(starts), starts.searchsorted(positions.offsets))
 
 
 def _with_boundaries(batch: dict[str, Any], sequences: Ragged, lengths: Array) -> dict[str, Any]:
@@ -48,10 +29,8 @@ def _with_boundaries(batch: dict[str, Any], sequences: Ragged, lengths: Array) -
     if not np.array_equal(np.diff(offsets_of(sequences.values)[sequences.offsets]), lengths):
         raise InputError("A row's seq_lengths do not add up to its length. Was it cut or padded after it was packed?")
     shape = batch["input_ids"].shape
-    sizes = np.insert(sequences.values.astype(np.int64), sequences.offsets[1:], shape[1] - lengths)
-    sizes = sizes[sizes > 0]
-    bounds = offsets_of(sizes)
-    positions = (np.arange(bounds[-1]) - bounds[:-1].repeat(sizes)).reshape(shape)
+    sizes = with_padding(sequences, shape[1] - lengths).values
+    bounds, positions = offsets_of(sizes := sizes[sizes > 0]), positions_in(sizes).reshape(shape)
     if "labels" in batch:
         batch["labels"][positions == 0] = IGNORED
     cumulative, longest = bounds.astype(np.int32), int(sizes.max(initial=0))
@@ -67,7 +46,7 @@ class Padding:
     add_labels: bool
 
     def __call__(self, columns: Columns) -> dict[str, Any]:
-        sequences = columns.get("seq_lengths") if self.main == "input_ids" else None
+        sequences = sequences_in(columns) if self.main == "input_ids" else None
         columns = {name: values for name, values in columns.items() if values is not sequences}
         main = columns.get(self.main or "")
         if self.add_labels and main is not None:
@@ -76,7 +55,7 @@ class Padding:
         batch = {
             name: padded(values, fills.get(name, 0))
             if isinstance(values, Ragged)
-            else values.astype(_wide(values.dtype))
+            else values.astype(widened(values.dtype))
             for name, values in columns.items()
         }
         if isinstance(sequences, Ragged) and isinstance(main, Ragged):

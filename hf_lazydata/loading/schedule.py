@@ -1,15 +1,16 @@
 """Which rows each rank gets at each step. What all ranks have consumed is always a prefix of the epoch's order."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from hf_lazydata.base.keys import Key, key_of
-from hf_lazydata.base.order import Permutation
+from hf_lazydata.base.order import Order, Permutation
 from hf_lazydata.base.ragged import Array, offsets_of
 
 ROWS_AT_ONCE = 1 << 14
@@ -52,6 +53,7 @@ class EvenBatches:
     batch_size: int
     drop_last: bool
     seat: Seat
+    order: Callable[[int], Order | None]  # of an epoch
 
     @property
     def settings(self) -> dict[str, object]:
@@ -69,11 +71,17 @@ class EvenBatches:
             size = min(left, full)
             if not self.drop_last and 0 < left - size < ranks and self.batch_size > 1:
                 size = left - ranks  # leaves a row for every rank in the last step
-            yield position + rank * size // ranks, position + (rank + 1) * size // ranks, position + size
+            start, stop = position + rank * size // ranks, position + (rank + 1) * size // ranks
+            # With fewer rows left than ranks, some repeat one from the start, or they would have nothing to learn.
+            yield (
+                (start, stop, position + size)
+                if start < stop
+                else (rank % self.count, rank % self.count + 1, position + size)
+            )
             position += size
 
     def steps(self, epoch: int, position: int) -> Iterator[Step]:
-        order, ranges = self.seat.order(self.count, epoch), self._ranges(position)
+        order, ranges = self.order(epoch), self._ranges(position)
         while window := list(islice(ranges, max(1, ROWS_AT_ONCE // self.batch_size))):
             starts, stops, _ = np.array(window).T
             ends = np.cumsum(stops - starts)
@@ -124,6 +132,23 @@ class BucketBatches:
             position += len(step)
             while len(step) < ranks:  # in the last step, the largest batches are halved until every rank has one
                 bucket, rows = step.pop(max(range(len(step)), key=lambda index: len(step[index][1])))
-                step += [(bucket, half) for half in np.array_split(rows, 2)]
+                step += [(bucket, half) for half in (np.array_split(rows, 2) if len(rows) > 1 else [rows, rows])]
             bucket, rows = step[self._seat.rank]
             yield Step(rows, position, bucket)
+
+
+class AnewEachEpoch:
+    """For rows whose lengths change with the epoch. Its length is that of the first."""
+
+    def __init__(self, schedule_of: Callable[[int], Schedule]) -> None:
+        self._first, self._schedule_of = schedule_of(0), lru_cache(1)(schedule_of)
+
+    @property
+    def settings(self) -> dict[str, object]:
+        return self._first.settings
+
+    def __len__(self) -> int:
+        return len(self._first)
+
+    def steps(self, epoch: int, position: int) -> Iterator[Step]:
+        return (self._schedule_of(epoch) if epoch else self._first).steps(epoch, position)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import datasets
 import msgspec
@@ -278,7 +278,7 @@ class ParallelCorpus:
         rows.home = ShardStore.home_for(
             self._store, PARALLEL, CacheOptions(cache_dir=cache_dir).cache, rows.fingerprint
         )
-        return rows.as_dataset()
+        return cast(datasets.Dataset, rows.as_dataset())
 
 
 @takes(PrepareOptions)

@@ -7,9 +7,8 @@ import numpy as np
 
 from hf_lazydata.base.chunks import IGNORED
 from hf_lazydata.base.keys import key_of
-from hf_lazydata.base.ragged import Array
+from hf_lazydata.base.ragged import Array, presence
 from hf_lazydata.loading.batches import BaseLoader, LoaderOptions
-from hf_lazydata.loading.padding import presence
 from hf_lazydata.loading.schedule import BucketBatches, Step
 from hf_lazydata.parallel.buckets import Bucket, bucket_of
 from hf_lazydata.parallel.coding import Markers

@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from hf_lazydata.base.chunks import IGNORED, Chunk, Frame
 from hf_lazydata.base.keys import Key, named
 from hf_lazydata.base.ragged import Array, Ragged
-from hf_lazydata.errors import InputError
+from hf_lazydata.errors import TooLittleError
 from hf_lazydata.rows.layout import Layout, Locate, between_cuts, reframed, stream_locator, without_last
 from hf_lazydata.stores.documents import Documents
 from hf_lazydata.stores.paged import PagedColumn
@@ -87,7 +87,7 @@ class Blocks(Layout):
 
     def tokens_kept(self, total: int) -> int:
         if self.drop_last and total < self.width:
-            raise InputError(
+            raise TooLittleError(
                 f"The corpus has {total:,} tokens, fewer than the {self.width:,} of one block. "
                 "Use a smaller block_size, or pass drop_last=False."
             )
@@ -122,15 +122,27 @@ class Blocks(Layout):
             lengths = {"seq_lengths": boundaries.lengths(blocks, self.wrap)} if self.has_lengths else {}
             yield {"input_ids": blocks.wrap(*self.wrap), **lengths}
 
-    def parts(self, ids: PagedColumn) -> list[range]:
-        """For a view they are ranges of tokens: for each shard, the blocks that start in it."""
-        if not self.is_view:
-            return super().parts(ids)
-        end = self.tokens_kept(ids.size)
-        return between_cuts(min(tokens + -tokens % self.width, end) for _, tokens in ids.edges)
+    @property
+    def is_even(self) -> bool:
+        return self.drop_last
 
-    def chunks_of(self, ids: PagedColumn, part: range) -> Iterator[Chunk]:
-        return ids.between(part.start, part.stop) if self.is_view else ids.chunks(part)
+    def parts(self, ids: PagedColumn) -> list[range] | None:
+        """For each shard, the blocks that start in it."""
+        end = self.tokens_kept(ids.size)
+        return between_cuts(-(-min(tokens, end) // self.width) for _, tokens in ids.edges) if self.is_view else None
+
+    def chunks_of(self, ids: PagedColumn, rows: range) -> Iterator[Chunk]:
+        return ids.between(rows.start * self.width, min(rows.stop * self.width, ids.size))
+
+    def take(self, ids: PagedColumn, rows: Array) -> dict[str, Ragged]:
+        ranges = [(start, min(start + self.width, ids.size)) for start in (rows * self.width).tolist()]
+        if not self.has_lengths:
+            return {"input_ids": Ragged.from_arrays([ids.tokens(*each) for each in ranges], ids.dtype)}
+        made = [next(self.cut(ids.stretch(*each), Counter())) for each in ranges]
+        return {name: Ragged.concatenate([each[name] for each in made]) for name in made[0]}
+
+    def page_of(self, ids: PagedColumn, row: int) -> int:
+        return ids.page_at(row * self.width)
 
     def locator(self, documents: Documents) -> Locate:
         return stream_locator(documents, self.stored, self.frame, self.width, self.width, len(self.wrap.head))

@@ -1,34 +1,32 @@
-"""Rows as a plain `Dataset` or `IterableDataset`, and any of those as rows again.
+"""Rows as a plain `Dataset` or `IterableDataset`, and any of those as rows again."""
 
-A `MemoryMappedTable` pickles as a path and a list of calls to replay on the table found there. Ours names an empty
-file in a store's folder and one call, `from_batches(rows)`, where the rows are a small iterable of record batches.
-So the dataset pickles in a few KB, `.map` keeps its cache files beside the store, and the rows can be found again.
-"""
-
+import copy
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self, TypeAlias, cast
 
 import datasets
 import pyarrow as pa
 
-from hf_lazydata.base.ragged import Array
-from hf_lazydata.base.releases import ArrowExamplesIterable, MemoryMappedTable, embed_table_storage
+from hf_lazydata.base.keys import key_of
+from hf_lazydata.base.ragged import Array, runs
+from hf_lazydata.base.releases import InMemoryTable, embed_table_storage
 from hf_lazydata.engines.decoding import Decoder, decoder_of
 from hf_lazydata.errors import InputError, OptionError
-from hf_lazydata.jobs.cache import ANCHOR
+from hf_lazydata.rows.lazy_table import LazyTable
 from hf_lazydata.rows.passages import Passage, passages_of
 from hf_lazydata.rows.rows import Accounts, DocumentRows, RowPart, Rows
+from hf_lazydata.rows.shown import shown, shown_schema
+from hf_lazydata.rows.stream import Shards
 from hf_lazydata.rows.table import TableRows
 from hf_lazydata.stores.documents import Documents
 from hf_lazydata.stores.report import Report
 from hf_lazydata.stores.shards import ShardStore
 from hf_lazydata.stores.summary import Summary, histogram, summary_of
 
-# The calls on a table after which a row's place in our rows can still be told.
-KEEP_ROWS = ("slice", "drop", "select", "remove_column", "replace_schema_metadata", "combine_chunks")
 ROWS_AT_ONCE = 1000
+TOKENS_AT_ONCE = 1 << 19
 
 Data: TypeAlias = datasets.Dataset | datasets.IterableDataset | Documents | Rows
 
@@ -38,17 +36,17 @@ class MadeRows(Rows):
 
     Attributes:
         home: Their folder in the cache.
+        schema: Of `batches`, as they are stored.
+        longest: The most tokens that a row can have, if that is known.
     """
 
     home: ShardStore | None
     schema: pa.Schema
+    longest: int | None = None
     needed: tuple[str, ...] = ("input_ids",)  # a dataset without any of these columns is no longer these rows
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
-
-    def __iter__(self) -> Iterator[pa.RecordBatch]:
-        return self.batches()
 
     @property
     @abstractmethod
@@ -66,35 +64,70 @@ class MadeRows(Rows):
     def at_random(self) -> Rows:
         raise OptionError("Rows come from a Dataset, a store or a mixture. For a parallel corpus, call its loader().")
 
+    def as_paged(self) -> Rows | None:
+        """What `take`s the rows of their stream, if anything can."""
+        return None
+
+    def as_loaded(self) -> Rows | None:
+        """What `take`s all their rows, where that is not their stored table."""
+        return None
+
+    @cached_property
+    def shown_schema(self) -> pa.Schema:
+        return shown_schema(self.schema, self.packed)
+
+    @cached_property
+    def table_key(self) -> str:
+        return key_of(self.fingerprint, "as shown")
+
+    @cached_property
+    def _table(self) -> InMemoryTable:
+        return InMemoryTable(pa.Table.from_batches(self.batches(), self.schema))  # of views of the mapped shards
+
+    def _some(self, rows: range | Array) -> Iterable[pa.RecordBatch]:
+        is_slice = isinstance(rows, range)
+        table = (
+            self._table.fast_slice(rows[0], len(rows)) if is_slice else self._table.fast_gather(rows).combine_chunks()
+        )
+        return table.to_batches()  # type: ignore[no-any-return]
+
+    def read(self, rows: range | Array, names: Sequence[str]) -> Iterable[list[pa.Array]]:
+        fields = [self.shown_schema.field(name) for name in names]
+        return (shown(batch, fields, self.packed) for batch in self._some(rows))
+
+    def stored(self, names: Sequence[str]) -> pa.Table | None:
+        return None if "position_ids" in names and "seq_lengths" not in names else self._table.table
+
+    def shown_tables(self, part: RowPart) -> Iterator[pa.Table]:
+        for batch in self.batches(part):
+            for start, stop in runs(batch["input_ids"].offsets.to_numpy(), TOKENS_AT_ONCE):
+                arrays = shown(batch[start:stop], list(self.shown_schema), self.packed)
+                yield pa.Table.from_arrays(arrays, schema=self.shown_schema)
+
     def _info(self) -> datasets.DatasetInfo:
-        return datasets.DatasetInfo(features=datasets.Features.from_arrow_schema(self.schema))
+        return datasets.DatasetInfo(features=datasets.Features.from_arrow_schema(self.shown_schema))
 
-    def as_dataset(self) -> datasets.Dataset:
-        assert self.home is not None
-        info = self._info()
-        replay = "from_batches", (self,), {"schema": info.features.arrow_schema}
-        table = MemoryMappedTable.from_file(str(self.home.path / ANCHOR), [replay])
-        return datasets.Dataset(table, info=info, fingerprint=self.fingerprint[:16])
-
-    def _tables(self, parts: list[RowPart]) -> Iterator[tuple[str, pa.Table]]:
-        for part in parts:
-            for number, batch in enumerate(self.batches(part)):
-                yield f"{part.start if part else 0}_{number}", pa.Table.from_batches([batch])
+    def as_dataset(self, kind: type[datasets.Dataset] = datasets.Dataset) -> Any:
+        return kind(LazyTable(self), info=self._info(), fingerprint=self.table_key[:16])
 
     def as_stream(self) -> datasets.IterableDataset:
-        # A list among the arguments is what datasets shuffles, and divides among workers.
-        tables = ArrowExamplesIterable(self._tables, {"parts": list(self.parts())})
-        return datasets.IterableDataset(tables, info=self._info())
+        return datasets.IterableDataset(Shards(self, self.parts()), info=self._info())
+
+
+def with_table(dataset: datasets.Dataset, table: LazyTable) -> datasets.Dataset:
+    """The same dataset with other columns of its source."""
+    changed = copy.deepcopy(dataset)
+    changed.info.features = datasets.Features.from_arrow_schema(table.schema.remove_metadata())
+    changed._data = table.replace_schema_metadata(changed.features.arrow_schema.metadata)
+    changed._fingerprint = key_of(dataset._fingerprint, list(table.origins.items()))[:16]
+    return changed
 
 
 def _made_behind(dataset: datasets.Dataset) -> tuple[MadeRows | None, int]:
     """Our rows behind a dataset, and at which of them its table starts."""
-    replays = getattr(dataset.data, "replays", [])
-    if not replays or replays[0][0] != "from_batches" or any(name not in KEEP_ROWS for name, _, _ in replays[1:]):
+    if not isinstance(table := dataset.data, LazyTable) or not isinstance(made := table.source, MadeRows):
         return None, 0
-    made = replays[0][1][0]
-    is_ours = isinstance(made, MadeRows) and not set(made.needed).isdisjoint(dataset.column_names)
-    return made if is_ours else None, sum(arguments[0] for name, arguments, _ in replays if name == "slice")
+    return made if any(table.origins.get(name) == name for name in made.needed) else None, table.rows.start
 
 
 def _embedded(tables: Iterable[pa.Table], features: datasets.Features | None) -> Iterator[pa.RecordBatch]:
@@ -127,10 +160,23 @@ class DatasetRows(Rows):
     def batches(self, part: RowPart = None) -> Iterator[pa.RecordBatch]:
         if (dataset := self._dataset).format["type"] == "custom":
             raise OptionError("The dataset has a transform, which is not applied to its stored rows. Use .map instead.")
+        if dataset._indices is None and isinstance(dataset.data, LazyTable):
+            return cast(Iterator[pa.RecordBatch], dataset.data.to_reader())
         return _embedded([dataset.data.table] if dataset._indices is None else _tables_of(dataset), dataset.features)
 
+    def stored_batches(self) -> Iterator[pa.RecordBatch]:
+        dataset = self._dataset
+        if not isinstance(dataset.data, LazyTable) or (table := dataset.data.stored()) is None:
+            return self.batches()
+        stored = datasets.Dataset(InMemoryTable(table), indices_table=dataset._indices, fingerprint="stored")
+        return DatasetRows(stored).batches()
+
     def at_random(self) -> Rows:
-        return TableRows(self._dataset)
+        made, dataset = self._made, self._dataset
+        is_as_made = made is not None and self.is_whole and dataset.column_names == made.shown_schema.names
+        if made is not None and is_as_made and (loaded := made.as_loaded()) is not None:
+            return loaded
+        return TableRows(dataset, None if made is None else made.packed)
 
     @cached_property
     def _plain(self) -> datasets.Dataset:
@@ -174,8 +220,10 @@ class StreamRows(Rows):
 
     def __init__(self, stream: datasets.IterableDataset) -> None:
         self._stream = stream
-        owner = getattr(getattr(stream._ex_iterable, "generate_tables_fn", None), "__self__", None)
-        self._accounts = owner.accounts if isinstance(owner, MadeRows) else None
+        shards = stream._ex_iterable
+        is_whole = isinstance(shards, Shards) and shards.is_whole and not stream._distributed
+        self._made: MadeRows | None = shards.rows if is_whole and not getattr(stream, "_shuffling", None) else None
+        self._accounts: Rows | None = None if self._made is None else self._made.accounts
 
     def __len__(self) -> int:
         raise TypeError("A stream has no length.")
@@ -188,7 +236,15 @@ class StreamRows(Rows):
         return _embedded(_tables_of(self._stream), self._stream.features)
 
     def at_random(self) -> Rows:
-        raise OptionError("Rows come from a Dataset, a store or a mixture, not from an IterableDataset.")
+        if self._made is None or (rows := self._made.as_paged()) is None:
+            raise OptionError(
+                "Of an IterableDataset, rows are taken at random only from a store's default blocks or lines, as "
+                "streaming=True returned them. The loader shuffles and splits those itself. For others, pass a Dataset."
+            )
+        return rows
+
+    def stored_batches(self) -> Iterator[pa.RecordBatch]:
+        return self.batches() if self._made is None else self._made.batches()
 
     def described(self) -> Rows:
         if self._accounts is None:

@@ -2,10 +2,10 @@
 
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing
+from contextlib import AbstractContextManager, closing, suppress
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import datasets
 import pyarrow as pa
@@ -14,7 +14,7 @@ from hf_lazydata.base.keys import Key, named, revised_key
 from hf_lazydata.base.ragged import Ragged, as_batch
 from hf_lazydata.base.threads import in_background
 from hf_lazydata.engines.decoding import Decoder, decoder_of
-from hf_lazydata.errors import OptionError
+from hf_lazydata.errors import OptionError, TooLittleError
 from hf_lazydata.io.progress import Advance, progress_bar
 from hf_lazydata.jobs.manifest import Facts
 from hf_lazydata.jobs.options import ShardOptions
@@ -24,8 +24,10 @@ from hf_lazydata.options import pick
 from hf_lazydata.rows.dataset import MadeRows
 from hf_lazydata.rows.layout import Locate
 from hf_lazydata.rows.options import Recipe, RowOptions
+from hf_lazydata.rows.paged import PagedRows
 from hf_lazydata.rows.passages import Passage, passages_of
 from hf_lazydata.rows.rows import DocumentRows, RowPart, Rows
+from hf_lazydata.rows.shown import PackedShape
 from hf_lazydata.stores.documents import Documents
 from hf_lazydata.stores.paged import PagedColumn
 from hf_lazydata.stores.report import Report
@@ -43,7 +45,10 @@ class LaidOut(MadeRows):
     def __init__(self, documents: Documents, options: RowOptions, home: ShardStore | None = None) -> None:
         self.documents, self._options, self.home = documents, options, home
         self.layout = options.layout(documents.store.specials)
-        self.recipe = Recipe.of(documents, options)
+        self.recipe, self.longest = Recipe.of(documents, options), int(options.block_size)
+        # An encoder attends across documents whatever it is given, so its rows stay as they are.
+        if "seq_lengths" in self.layout.columns and not (specials := documents.store.specials).bert_like:
+            self.packed = PackedShape(self.longest, specials.eos or 0)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return LaidOut, (self.documents, self._options, self.home)
@@ -94,14 +99,30 @@ class LaidOut(MadeRows):
     def _paged(self) -> PagedColumn | None:
         return self.documents.paged()
 
-    def parts(self) -> Sequence[RowPart]:
-        return [None] if self._paged is None else self.layout.parts(self._paged)
+    @cached_property
+    def _parts(self) -> Sequence[Any]:
+        rows = None if self._paged is None else self.layout.parts(self._paged)
+        return rows or self.documents.store.pieces()
+
+    def parts(self) -> Sequence[Any]:
+        return self._parts
+
+    def as_paged(self) -> Rows | None:
+        if self._paged is None or not isinstance(self._parts[0], range):
+            return None
+        return PagedRows(self._paged, self.layout, list(self._parts), self.tokenizer_json)
+
+    def _of_pieces(self, pieces: tuple[Any, ...], counts: Counter[str]) -> Iterator[dict[str, Ragged]]:
+        with suppress(*[TooLittleError] * (len(pieces) < len(self._parts))):
+            yield from self.layout.cut(self.documents.store.chunks_of(pieces), counts)
 
     def batches(self, part: RowPart = None) -> Iterator[pa.RecordBatch]:
         batches: Iterable[pa.RecordBatch]
         counts: Counter[str] = Counter()
-        if part is not None and self._paged is not None:
+        if isinstance(part, range) and self._paged is not None:
             batches = map(as_batch, self.layout.cut(self.layout.chunks_of(self._paged, part), counts))
+        elif isinstance(part, tuple):
+            batches = map(as_batch, self._of_pieces(part, counts))
         elif self.home is not None and self.is_written:
             batches = self.home.batches()
         else:
@@ -110,7 +131,7 @@ class LaidOut(MadeRows):
             given = batch.schema.names
             arrays = [batch[name if name in given else "input_ids"] for name in self.schema.names]
             yield pa.RecordBatch.from_arrays(arrays, schema=self.schema)
-        if self.home is None and part is None and (cut := counts["truncated"]):
+        if self.home is None and not isinstance(part, range) and (cut := counts["truncated"]):
             report = replace(Report.of_rows(0, counts["kept"] + cut), tokens_dropped={"truncated": cut})
             report.tell_losses(self.documents.store.input_name)
 
@@ -119,7 +140,7 @@ class LaidOut(MadeRows):
         return None if self.documents.store.is_stream else DocumentRows(self.documents)
 
     def __len__(self) -> int:
-        return self.report.rows or 0
+        return self.report.rows or 0 if self.is_written else int(self._table.num_rows)
 
     @cached_property
     def report(self) -> Report:
@@ -151,7 +172,11 @@ class LaidOut(MadeRows):
 
     def passages(self, row: int, columns: Mapping[str, Any], given: Decoder | None) -> list[Passage]:
         decoder = decoder_of(given, self.tokenizer_json)
-        return passages_of(columns, decoder, self.documents.store, self._stretches(row))
+        stretches = self._stretches(row)
+        if self.packed:  # without its padding
+            end = stretches[-1].at + stretches[-1].size
+            columns = {name: columns[name][:end] for name in ("input_ids", "labels") if name in columns}
+        return passages_of(columns, decoder, self.documents.store, stretches)
 
     @property
     def settings(self) -> dict[str, object]:
@@ -206,4 +231,4 @@ def dataset_of(documents: object, options: RowOptions) -> datasets.Dataset | dat
     rows = LaidOut.of(documents, options)
     # A view loses only its last partial block, so its rows need not be counted for this.
     (rows if rows.is_written else rows.documents).report.tell_losses(store.input_name)
-    return rows.as_dataset()
+    return cast(datasets.Dataset, rows.as_dataset())

@@ -35,7 +35,7 @@ class Layout(ABC):
 
     Attributes:
         kind: Names its stores in the cache.
-        revision: RowPart of its keys. Raise it with any fix that changes its rows, so that they are written again.
+        revision: Part of its keys. Raise it with any fix that changes its rows, so that they are written again.
         streams: Whether it has `cut`, and so needs the documents only once and in order.
     """
 
@@ -69,12 +69,24 @@ class Layout(ABC):
         """`rows`, for a layout that streams."""
         raise NotImplementedError
 
-    def parts(self, ids: PagedColumn) -> list[range]:
-        """Ranges of a store that can be cut apart from each other, with the rows of the whole."""
-        return [range(ids.count)]
+    @property
+    def is_even(self) -> bool:
+        """Whether all rows have the same length."""
+        return False
 
-    def chunks_of(self, ids: PagedColumn, part: range) -> Iterator[Chunk]:
-        return ids.chunks(part)
+    def parts(self, ids: PagedColumn) -> list[range] | None:
+        """The rows of each shard, if any row can be cut from a store without those before it."""
+        return None
+
+    def chunks_of(self, ids: PagedColumn, rows: range) -> Iterator[Chunk]:
+        """What `cut` makes those rows of. Only a layout with `parts` has this, `take` and `page_of`."""
+        raise NotImplementedError
+
+    def take(self, ids: PagedColumn, rows: Array) -> dict[str, Ragged]:
+        raise NotImplementedError
+
+    def page_of(self, ids: PagedColumn, row: int) -> int:
+        raise NotImplementedError
 
     @abstractmethod
     def locator(self, documents: Documents) -> Locate:

@@ -8,7 +8,7 @@ import numpy as np
 
 from hf_lazydata.base.chunks import Chunk, Specials
 from hf_lazydata.base.keys import Key, named
-from hf_lazydata.base.ragged import Ragged
+from hf_lazydata.base.ragged import Array, Ragged
 from hf_lazydata.rows.layout import Layout, Locate, Stretch, between_cuts
 from hf_lazydata.stores.documents import Documents
 from hf_lazydata.stores.paged import PagedColumn
@@ -55,6 +55,15 @@ class Lines(Layout):
     def parts(self, ids: PagedColumn) -> list[range]:
         """For each shard, the documents that end in it."""
         return between_cuts(documents for documents, _ in ids.edges)
+
+    def chunks_of(self, ids: PagedColumn, rows: range) -> Iterator[Chunk]:
+        return ids.chunks(rows)
+
+    def take(self, ids: PagedColumn, rows: Array) -> dict[str, Ragged]:
+        return next(self.cut([Chunk(Ragged.from_arrays(list(map(ids.get, rows.tolist())), ids.dtype))], Counter()))
+
+    def page_of(self, ids: PagedColumn, row: int) -> int:
+        return ids.page_ending(row)
 
     def locator(self, documents: Documents) -> Locate:
         own, stored = self.specials.own, self.specials.stored

@@ -4,20 +4,38 @@ Each source gets the number of rows that gives it its share of the tokens, and t
 others'. A source's rows are drawn in a shuffled order, all of them before any repeats, and on from epoch to epoch.
 """
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
 
+import datasets
 import numpy as np
+import pyarrow as pa
 
 from hf_lazydata.base.keys import key_of
 from hf_lazydata.base.order import Permutation
 from hf_lazydata.base.ragged import Array, Ragged
-from hf_lazydata.errors import OptionError, OutOfRangeError
-from hf_lazydata.options import whole_number
-from hf_lazydata.rows.dataset import Data, random_rows
+from hf_lazydata.engines.decoding import Decoder, decoder_of
+from hf_lazydata.errors import OptionError
+from hf_lazydata.rows.dataset import ROWS_AT_ONCE, MadeRows, rows_of
+from hf_lazydata.rows.passages import Passage, passages_of
 from hf_lazydata.rows.rows import Columns, Rows
+from hf_lazydata.stores.report import Report
+from hf_lazydata.stores.shards import ShardStore
+from hf_lazydata.stores.summary import Summary, histogram, summary_of
+
+
+class _Drawing(NamedTuple):
+    """The key of a source's order, and how many rows earlier mixtures have drawn of it."""
+
+    key: tuple[int, int]
+    drawn: int = 0
+
+
+class After(NamedTuple):
+    rows: "MixedRows"
+    epochs: int
 
 
 @dataclass(frozen=True)
@@ -25,40 +43,50 @@ class _Share:
     rows: Rows
     tokens: int  # counted once: with a map_fn, that reads every record
     draws: int  # in an epoch
-    key: tuple[int, int]
+    drawing: _Drawing
 
     def drawn(self, turns: Array, epoch: int) -> Array:
-        passes, places = np.divmod(turns + epoch * self.draws, len(self.rows))
+        passes, places = np.divmod(turns + (self.drawing.drawn + epoch * self.draws), len(self.rows))
         for number in np.unique(passes).tolist():
-            places[passes == number] = Permutation(len(self.rows), self.key, number)[places[passes == number]]
+            order = _order(len(self.rows), self.drawing.key, number)
+            places[passes == number] = order[places[passes == number]]
         return places
 
 
-def _weighed(data: Mapping[Any, Rows], shares: Mapping[Any, float], tokens: int | None, seed: int) -> dict[Any, _Share]:
-    sizes = {name: rows.num_tokens() if rows.main else 0 for name, rows in data.items()}
-    sources = {}
-    for index, (name, rows) in enumerate(data.items()):
-        if not sizes[name]:
-            raise OptionError(f"Source {name!r} has no tokens to weigh. Tokenize it first.")
-        draws = (tokens or sum(sizes.values())) * shares[name] * len(rows) / sizes[name]
-        sources[name] = _Share(rows, sizes[name], max(round(draws), int(draws > 0)), (seed, index))
-    return sources
+_order = lru_cache(64)(Permutation)
 
 
-class Mixture(Rows):
-    """What `mix` returns. It has `len` and rows by index, and `Loader` takes it.
+@dataclass(frozen=True)
+class Blend:
+    data: Mapping[Any, Rows]
+    shares: Mapping[Any, float]
+    tokens: int | None
+    seed: int
+    after: After | None
 
+    def weighed(self) -> dict[Any, _Share]:
+        sizes = {name: rows.num_tokens() if rows.main else 0 for name, rows in self.data.items()}
+        earlier, sources = self.after.rows.drawings(self.after.epochs) if self.after else {}, {}
+        for index, (name, rows) in enumerate(self.data.items()):
+            if not sizes[name]:
+                raise OptionError(f"Source {name!r} has no tokens to weigh. Tokenize it first.")
+            draws = (self.tokens or sum(sizes.values())) * self.shares[name] * len(rows) / sizes[name]
+            drawing = (earlier and earlier.get(rows.digest)) or _Drawing((self.seed, index))
+            sources[name] = _Share(rows, sizes[name], max(round(draws), int(draws > 0)), drawing)
+        return sources
+
+
+class MixedRows(MadeRows):
+    """
     Attributes:
-        repeats: For each source, how often an epoch goes through it. Below 1, it sees only part of it.
-        rows: For each source, its rows in an epoch.
+        given: The user's sources, which trace their own rows.
+        epoch: The one that a dataset shows. A loader names its own.
     """
 
-    def __init__(self, data: Mapping[Any, Rows], shares: Mapping[Any, float], tokens: int | None, seed: int) -> None:
-        self._data, self._weights = data, (shares, tokens, seed)
-        sources = _weighed(data, shares, tokens, seed)
+    def __init__(self, recipe: Blend, given: Mapping[Any, Any], home: ShardStore | None = None, epoch: int = 0) -> None:
+        self._recipe, self.given, self.home, self.epoch, self.after = recipe, given, home, epoch, recipe.after
+        self.sources = sources = recipe.weighed()
         self._sources = list(sources.values())
-        self.rows = {name: source.draws for name, source in sources.items()}
-        self.repeats = {name: source.draws / len(source.rows) for name, source in sources.items()}
         parts = [source.rows for source in self._sources]
         self.names, self.main = max((part.names for part in parts), key=len), parts[0].main
         for name, part in zip(sources, parts, strict=True):
@@ -67,17 +95,31 @@ class Mixture(Rows):
         widths = {source.tokens / len(source.rows) for source in self._sources}
         self.is_ragged = len(widths) > 1 or any(part.is_ragged for part in parts)
         self.is_even = not self.is_ragged and all(part.is_even for part in parts)
+        shapes = [part.packed for part in parts if part.packed]
+        self.packed = max(shapes) if len(shapes) == len(parts) and "seq_lengths" in self.names else None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return MixedRows, (self._recipe, self.given, self.home, self.epoch)
+
+    def in_epoch(self, epoch: int) -> "MixedRows":
+        other = object.__new__(MixedRows)
+        vars(other).update({name: each for name, each in vars(self).items() if name != "table_key"}, epoch=epoch)
+        return other
+
+    def drawings(self, epochs: int) -> dict[str, _Drawing]:
+        """Where each source stands after that many epochs, by its contents."""
+        found = self.after.rows.drawings(self.after.epochs) if self.after else {}
+        for each in self._sources:
+            found[each.rows.digest] = each.drawing._replace(drawn=each.drawing.drawn + epochs * each.draws)
+        return found
 
     def __len__(self) -> int:
-        return sum(self.rows.values())
+        return sum(source.draws for source in self._sources)
 
-    def __repr__(self) -> str:
-        parts = (f"{name!r}: {rows:,} rows, {self.repeats[name]:.2f} passes" for name, rows in self.rows.items())
-        return f"Mixture({'; '.join(parts)})"
-
-    @property
+    @cached_property
     def digest(self) -> str:
-        return key_of([(source.rows.digest, source.draws, source.key) for source in self._sources])
+        shares = [(each.rows.digest, each.draws, each.drawing.key) for each in self._sources]
+        return key_of(shares, *([[each.drawing.drawn for each in self._sources]] if self.after else []))
 
     def _spread(self, indices: Array, epoch: int) -> Iterator[tuple[Rows, Array, Array]]:
         """For each source, which of `indices` fall to it, and its rows for them."""
@@ -90,11 +132,14 @@ class Mixture(Rows):
                 yield source.rows, where[own], source.drawn(before[own].astype(np.int64), epoch)
                 indices, where, total = (indices - before)[~own], where[~own], total - source.draws
 
-    def lengths(self) -> Array:
+    def lengths_in(self, epoch: int) -> Array:
         lengths = np.empty(len(self), np.int64)
-        for rows, where, drawn in self._spread(np.arange(len(self)), 0):
+        for rows, where, drawn in self._spread(np.arange(len(self)), epoch):
             lengths[where] = rows.lengths()[drawn]
         return lengths
+
+    def lengths(self) -> Array:
+        return self.lengths_in(self.epoch)
 
     def take(self, indices: Array, epoch: int) -> Columns:
         spread = list(self._spread(indices, epoch))
@@ -109,52 +154,73 @@ class Mixture(Rows):
 
     def origins(self, indices: Array, epoch: int) -> list[tuple[Any, Any]]:
         found = {}
-        names = (name for name, draws in self.rows.items() if draws)
+        names = (name for name, source in self.sources.items() if source.draws)
         for name, (rows, where, drawn) in zip(names, self._spread(indices, epoch), strict=True):
             found.update({at: (name, row) for at, row in zip(where.tolist(), rows.origins(drawn, epoch), strict=True)})
         return [found[at] for at in range(len(indices))]
 
-    def within(self, max_len: int) -> tuple[Rows, int]:
+    def within(self, max_len: int) -> tuple["MixedRows", int]:
         """It is weighed again, so its shares still hold."""
-        parts = {name: rows.within(max_len) for name, rows in self._data.items()}
-        mixture = Mixture({name: part for name, (part, _) in parts.items()}, *self._weights)
-        return mixture, sum(skipped for _, skipped in parts.values())
+        parts = {name: rows.within(max_len) for name, rows in self._recipe.data.items()}
+        after = self.after and After(self.after.rows.within(max_len)[0], self.after.epochs)
+        recipe = replace(self._recipe, data={name: part for name, (part, _) in parts.items()}, after=after)
+        return MixedRows(recipe, self.given), sum(skipped for _, skipped in parts.values())
 
-    def __getitem__(self, index: int) -> dict[str, Any]:
-        if not -len(self) <= index < len(self):
-            raise OutOfRangeError(f"There is no row {index} in a mixture of {len(self):,}.")
-        columns = self.take(np.array([index % len(self)]), 0)
-        return {name: each[0].tolist() if isinstance(each, Ragged) else each.item() for name, each in columns.items()}
+    # As a dataset
 
+    def as_loaded(self) -> Rows:
+        return self
 
-def mix(
-    data: Mapping[Any, Data] | Sequence[Data],
-    weights: Mapping[Any, float] | Sequence[float],
-    *,
-    tokens: int | None = None,
-    seed: int = 0,
-) -> Mixture:
-    """Blend datasets or stores, so that each gives its weight's share of the tokens.
+    @property
+    def fingerprint(self) -> str:
+        """The digest of large data is made from samples, so each source's own fingerprint counts too."""
+        own = [
+            getattr(each, "_fingerprint", None) or getattr(each, "fingerprint", None) for each in self.given.values()
+        ]
+        return key_of(self.digest, own, self.epoch)
 
-    >>> web, code = (datasets.Dataset.from_dict({"input_ids": [[id] * 8] * rows}) for id, rows in ((1, 90), (2, 10)))
-    >>> lazy.mix({"web": web, "code": code}, {"web": 9, "code": 11}).repeats
-    {'web': 0.5, 'code': 5.5}
+    @cached_property
+    def longest(self) -> int:  # type: ignore[override]
+        return self.packed.width if self.packed else max(int(each.rows.lengths().max()) for each in self._sources)
 
-    Args:
-        tokens: The size of an epoch. By default, that of all sources together.
-        seed: Decides the order in which each source's rows are drawn.
-    """
-    if not isinstance(data, Mapping | list | tuple) or not isinstance(weights, Mapping | Sequence | np.ndarray):
-        raise OptionError("mix() takes a list or dict of datasets, and a list or dict of their weights.")
-    named = dict(data) if isinstance(data, Mapping) else dict(enumerate(data))
-    shares = dict(weights) if isinstance(weights, Mapping) else dict(zip(named, weights, strict=False))
-    if shares.keys() != named.keys() or len(weights) != len(named):
-        raise OptionError(f"mix() needs one weight for each of {list(named)}.")
-    if not all(0 <= share < math.inf for share in shares.values()) or not (whole := sum(shares.values())):
-        raise OptionError(f"Weights must not be negative, nor all zero: {weights}.")
-    return Mixture(
-        {name: random_rows(each) for name, each in named.items()},
-        {name: share / whole for name, share in shares.items()},
-        None if tokens is None else whole_number("tokens", tokens),
-        whole_number("seed", seed, 0),
-    )
+    def _arrays(self, rows: Array) -> dict[str, Any]:
+        columns = self.take(rows, self.epoch)
+        return {name: each.to_arrow() if isinstance(each, Ragged) else each for name, each in columns.items()}
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        kinds = {name: pa.array(each).type for name, each in self._arrays(np.arange(min(len(self), 64))).items()}
+        for each in (each for each in self.given.values() if isinstance(each, datasets.Dataset)):
+            known = each.data.schema
+            kinds |= {name: known.field(name).type for name, kind in kinds.items() if kind == pa.null()}
+        return pa.schema(kinds)
+
+    def _some(self, rows: range | Array) -> Iterable[pa.RecordBatch]:
+        for start in range(0, len(rows), ROWS_AT_ONCE):
+            yield pa.RecordBatch.from_pydict(self._arrays(np.asarray(rows[start : start + ROWS_AT_ONCE])), self.schema)
+
+    def stored(self, names: Sequence[str]) -> None:
+        return None
+
+    @cached_property
+    def traced(self) -> dict[Any, Rows]:
+        return {name: rows_of(each, "") for name, each in self.given.items()}
+
+    @property
+    def report(self) -> Report:
+        return Report.of_rows(len(self), int(self.lengths().sum()))
+
+    def summary(self) -> Summary:
+        lengths, names = self.lengths(), [str(name) for name, source in self.sources.items() if source.draws]
+        tokens = [int(lengths[where].sum()) for _, where, _ in self._spread(np.arange(len(self)), self.epoch)]
+        return summary_of(self.report, histogram([lengths]), [], zip(names, tokens, strict=True))
+
+    def passages(self, row: int, columns: Mapping[str, Any], given: Decoder | None) -> list[Passage]:
+        ((name, own),) = self.origins(np.array([row]), self.epoch)
+        if not isinstance(own, int):  # of a mixture within this one
+            return passages_of(columns, decoder_of(given, self.tokenizer_json))
+        return self.traced[name].described().locate(own, given)
+
+    @property
+    def tokenizer_json(self) -> bytes | None:
+        return next(filter(None, (rows.tokenizer_json for rows in self.traced.values())), None)

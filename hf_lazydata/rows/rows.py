@@ -10,18 +10,20 @@ import pyarrow as pa
 
 from hf_lazydata.base.chunks import LOSS_MASK, Chunk
 from hf_lazydata.base.keys import Hash, key_of
+from hf_lazydata.base.order import Order, Permutation
 from hf_lazydata.base.ragged import Array, Ragged, as_batch
 from hf_lazydata.engines.decoding import Decoder, decoder_of
 from hf_lazydata.errors import InputError, OptionError
 from hf_lazydata.rows.layout import Stretch
 from hf_lazydata.rows.options import Recipe
 from hf_lazydata.rows.passages import Passage, passages_of
+from hf_lazydata.rows.shown import PackedShape
 from hf_lazydata.stores.documents import Documents
 from hf_lazydata.stores.report import Report
 from hf_lazydata.stores.summary import Summary
 
 Columns = dict[str, Ragged | Array]
-RowPart = range | None  # None is the whole
+RowPart = range | tuple[Any, ...] | None  # some rows, those of some pieces of input, or the whole
 
 MOST_TOKENS = 2**31 - 1  # in a row of Arrow's
 MOST_SHOWN = 1 << 17  # tokens of a document
@@ -41,6 +43,8 @@ class Rows(ABC):
         main: The column whose length is a row's length, if any holds lists of numbers.
         is_ragged: Whether rows differ in length.
         is_even: Whether all columns are stored numbers, and none needs padding.
+        packed: If documents share a row, the shape in which a dataset shows it.
+        window: If only some of their shards are at hand at once, how many.
         recipe: What made them, if they are documents in a layout.
         is_whole: Whether they are all the rows of that, in order.
     """
@@ -49,6 +53,8 @@ class Rows(ABC):
     main: str | None
     is_ragged: bool
     is_even: bool
+    packed: PackedShape | None = None
+    window: int | None = None
     recipe: Recipe | None = None
     is_whole = True
 
@@ -69,6 +75,10 @@ class Rows(ABC):
     def batches(self, part: RowPart = None) -> Iterator[pa.RecordBatch]:
         raise OptionError(f"A {type(self).__name__} cannot be read in order. Pass it to lazy.Loader.")
 
+    def stored_batches(self) -> Iterator[pa.RecordBatch]:
+        """With no padding, and in the types that they are stored in."""
+        return self.batches()
+
     # At random
 
     def at_random(self) -> "Rows":
@@ -78,6 +88,13 @@ class Rows(ABC):
     def take(self, indices: Array, epoch: int) -> Columns:
         """A copy of some rows. Only those of a mixture depend on the epoch."""
         raise NotImplementedError
+
+    def order(self, seed: int | None, epoch: int) -> Order | None:
+        """In which a loader takes them. It is not shuffled without a seed."""
+        return None if seed is None else Permutation(len(self), seed, epoch)
+
+    def expect(self, seed: int | None, epoch: int, position: int) -> None:  # noqa: B027
+        """A loader has come this far in that order."""
 
     def lengths(self) -> Array:
         """Of the main column, or of `labels` where they are longer."""
@@ -143,6 +160,7 @@ class _Within(Rows):
         if not len(self._kept):
             raise InputError(f"No row is within max_len={max_len}: the shortest has {lengths.min()}. Raise it.")
         self._lengths = lengths[self._kept]
+        self.packed = rows.packed
         self.names, self.main, self.is_ragged, self.is_even = rows.names, rows.main, rows.is_ragged, rows.is_even
 
     @property

@@ -1,6 +1,7 @@
 """The rows of a `Dataset` at random. Numbers are read straight from the Arrow buffers, anything else through it."""
 
 from functools import cached_property
+from typing import Any
 
 import datasets
 import numpy as np
@@ -10,7 +11,9 @@ from hf_lazydata.base.chunks import Chunk
 from hf_lazydata.base.keys import Hash, Key, key_of
 from hf_lazydata.base.ragged import Array, Ragged
 from hf_lazydata.errors import InputError, OptionError
+from hf_lazydata.rows.lazy_table import LazyTable
 from hf_lazydata.rows.rows import Columns, Rows, objects
+from hf_lazydata.rows.shown import PackedShape
 from hf_lazydata.stores.column import HASHED_BYTES, SAMPLES, Column, ragged_of
 
 
@@ -49,16 +52,20 @@ def _memory_of(column: pa.ChunkedArray) -> list[object]:
 
 
 class TableRows(Rows):
-    def __init__(self, dataset: datasets.Dataset) -> None:
+    def __init__(self, dataset: datasets.Dataset, packed: PackedShape | None = None) -> None:
+        self._dataset, self.packed = dataset, packed
         if dataset.format["type"] == "custom":
             raise OptionError("The loader does not apply a dataset's own transform. Pass one as transform= instead.")
         shown = dataset.column_names if dataset.format["output_all_columns"] else dataset.format["columns"]
-        self.names = [name for name in dataset.column_names if name in shown]
+        self.names = [each.name for each in dataset.data.schema if each.name in shown and each.type != pa.null()]
         self._count = len(dataset)
-        if dataset._indices is not None and any(_lacks_numbers(dataset.data.table[name]) for name in self.names):
-            dataset = dataset.flatten_indices()  # the rows that lack them may have been filtered out
+        table = dataset.data.select(self.names).stored() if isinstance(dataset.data, LazyTable) else None
+        if table is None:
+            if dataset._indices is not None and any(_lacks_numbers(dataset.data.table[name]) for name in self.names):
+                dataset = dataset.flatten_indices()  # the rows that lack them may have been filtered out
+            table = dataset.data.table
+        self.names = [name for name in self.names if name in table.column_names]
         self._indices = None if dataset._indices is None else dataset._indices.column(0).to_numpy().astype(np.int64)
-        table = dataset.data.table
         self._lists = [name for name in self.names if _is_list(table[name].type)]
         self._columns: dict[str, Column] = {}
         for name in self.names:
@@ -70,6 +77,9 @@ class TableRows(Rows):
         others = [name for name in self.names if name not in self._columns]
         self._others = dataset.select_columns(others).with_format(None) if others else None
         self.main = "input_ids" if "input_ids" in self._lists else next(iter(self._lists), None)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TableRows, (self._dataset, self.packed)
 
     def __len__(self) -> int:
         return self._count

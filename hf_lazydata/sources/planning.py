@@ -19,7 +19,7 @@ from hf_lazydata.io.remote import Remote
 from hf_lazydata.sources.columnar import group_ends
 from hf_lazydata.sources.columns import Wanted
 from hf_lazydata.sources.company import PassedOver
-from hf_lazydata.sources.dividing import boundaries, by_groups, divider_for
+from hf_lazydata.sources.dividing import AtSeparator, boundaries, by_groups, divider_for
 from hf_lazydata.sources.files import FileList
 from hf_lazydata.sources.formats import ARCHIVES, Format, format_of, refuse_idle_options
 from hf_lazydata.sources.memo import WHOLE, Memory
@@ -34,6 +34,7 @@ OWN_JOB_BYTES = 1_000_000
 MAX_OWN_JOBS = 4096
 FILES_PER_JOB = 4096
 SMALL_FILE = 50_000
+STREAM_PIECES = 64
 
 
 @dataclass(frozen=True)
@@ -131,9 +132,27 @@ class Files:
         self.is_many_small_files = sum(span.size for span in spans) < len(self.paths) * SMALL_FILE
         return [FilePiece(group, self.options, self.wanted) for group in _groups(spans, division.piece_size)]
 
-    def unhashed(self) -> FilePiece:
-        """All files as one piece, for reading that stores nothing."""
-        return FilePiece(Span.unhashed(self.paths), self.options, self.wanted)
+    def _divided(self, span: Span, size: int) -> list[Span]:
+        """Between documents."""
+        path, stamp = span.path, span.stamp
+        if stamp.size <= size or (isinstance(path, Remote) and not path.has_ranges):
+            return [span]
+        format, extents = format_of(path, self.options), [span.extent]
+        if format.name in ("parquet", "arrow") and not format.compression:
+            extents = by_groups(span.extent, group_ends(path, format.name, stamp.size), size)
+        elif isinstance(divider := divider_for(format, self.options, lambda _: None), AtSeparator):
+            starts = [start for start, _ in boundaries(path, format, stamp.size, size, divider)]
+            extents = [Extent(start, stop, "") for start, stop in pairwise([0, *starts, stamp.size])]
+        return [span._replace(format=format, extent=extent) for extent in extents]
+
+    def unhashed(self) -> list[tuple[Span, ...]]:
+        """The spans of each piece, for reading that stores nothing. Files are opened for this only if they are few."""
+        spans = Span.unhashed(self.paths)
+        if len(spans) < STREAM_PIECES:
+            size = max(sum(span.size for span in spans) // STREAM_PIECES, OWN_JOB_BYTES)
+            spans = [each for span in spans for each in self._divided(span, size)]
+        step = -(-len(spans) // MAX_OWN_JOBS)
+        return [tuple(spans[start : start + step]) for start in range(0, len(spans), step)]
 
 
 def _groups(spans: list[Span], piece_size: int) -> Iterator[list[Span]]:

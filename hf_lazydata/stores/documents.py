@@ -286,6 +286,13 @@ class Store(Documents, ABC):
             self._columns[field] = column.copied() if self.in_memory else column
         return self._columns[field]
 
+    def pieces(self) -> Sequence[Any]:
+        """What a stream's workers can share out."""
+        return [None]
+
+    def chunks_of(self, pieces: Sequence[Any]) -> Iterator[Chunk]:
+        return self.chunks()
+
     def decoded(self, document: Array, number: int) -> str:
         try:
             return str(document.data, "utf-8")

@@ -40,6 +40,8 @@ class Page(NamedTuple):
 
 
 class PagedColumn(Column):
+    """`window` is how many shards can be read side by side, or None if all can."""
+
     width = None
 
     def __init__(
@@ -48,7 +50,10 @@ class PagedColumn(Column):
         super().__init__([], dtype)
         self._location, self._pages, self._field = location, pages, field
         self._shards = [(receipt.key, shard) for receipt in manifest.jobs for shard in receipt.shards]
-        self._is_near = location.fits(sum(manifest.shard_bytes))
+        # Room is kept for as many shards again, which are being fetched, and for one that is let go.
+        sizes = manifest.shard_bytes
+        fitting = (count for count in range(OPEN_PAGES // 2, 0, -1) if location.fits((2 * count + 1) * max(sizes)))
+        self.window = None if location.fits(sum(sizes)) else next(fitting, 1)
         self._firsts = list(accumulate((page.documents for page in pages), initial=0))
         self._positions = list(accumulate((page.tokens for page in pages), initial=0))
         self.count, self.size, self.digest = self._firsts[-1], self._positions[-1], manifest.fingerprint
@@ -59,13 +64,26 @@ class PagedColumn(Column):
         """The documents that have ended, and the tokens, before each shard and after the last."""
         return list(zip(self._firsts, self._positions, strict=True))
 
+    def page_at(self, position: int) -> int:
+        return bisect_right(self._positions, position) - 1
+
+    def page_ending(self, document: int) -> int:
+        return bisect_right(self._firsts, document) - 1
+
+    def _holds(self, page: int) -> bool:
+        return self._location.holds(self._shards[page][1])
+
+    def fetch(self, page: int) -> None:
+        """Bring a shard to this machine, or mark it as in use."""
+        self._location.batches(*self._shards[page])
+
     def _page(self, index: int) -> Column:
         """Its first document may be the end of a document, and its last the start of one."""
         if (page := self._open.get(index)) is None:
             page = Column(chunks_of(self._location.batches(*self._shards[index]), self._field), self.dtype)
             # A mapping would keep the space of a copy that was removed.
-            kept = [each for each in list(self._open.items()) if self._location.holds(self._shards[each[0]][1])]
-            self._open = dict([*kept[1 - OPEN_PAGES :], (index, page)])
+            kept = [each for each in list(self._open.items()) if not self.window or self._holds(each[0])]
+            self._open = dict([*kept[1 - OPEN_PAGES if self.window else 0 :], (index, page)])
         return page
 
     def position(self, index: int) -> int:
@@ -106,6 +124,35 @@ class PagedColumn(Column):
                 if (at := at + len(rows.values)) >= end:
                     break
 
+    def _is_far(self, page: int, begin: int) -> bool:
+        """Whether a row only reaches into the start of a shard that is not here."""
+        return begin == 0 and page not in self._open and not self._holds(page)
+
+    def tokens(self, start: int, stop: int) -> Array:
+        """As `read`, for one block of many."""
+        parts = []
+        for page, begin, end in self._overlaps(start, stop):
+            if self._is_far(page, begin):
+                parts += [each.rows.values for each in self.between(self._positions[page], self._positions[page] + end)]
+            else:
+                parts.append(self._page(page).read(begin, end))
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def stretch(self, start: int, stop: int) -> Iterator[Chunk]:
+        """As `between`, for one block of many."""
+        for page, begin, end in self._overlaps(start, stop):
+            if self._is_far(page, begin):
+                yield from self.between(self._positions[page], self._positions[page] + end)
+                continue
+            column = self._page(page)
+            inner = map(column.position, range(column.document_at(begin) + 1, column.document_at(end - 1) + 1))
+            rows = Ragged(column.read(begin, end), np.array([begin, *inner, end]) - begin)
+            if end == column.size and self._pages[page].tail:  # its last document goes on
+                yield from [Chunk(rows.slice(0, len(rows) - 1))] * (len(rows) > 1)
+                yield Chunk(rows.slice(len(rows) - 1, len(rows)), last=False)
+            else:
+                yield Chunk(rows)
+
     def _in_parts_of(self, index: int) -> Iterator[Chunk]:
         parts = self._stretches(self.position(index), self.position(index + 1))
         part, first = next(parts, np.empty(0, self.dtype)), True
@@ -135,10 +182,10 @@ class PagedColumn(Column):
                 yield lengths
 
     def _refuse_if_far(self) -> None:
-        if not self._is_near:
+        if self.window:
             raise OptionError(
                 "This store is larger than its shard cache, so batches of random rows would fetch a shard for each. "
-                "Read it with lazy.blocks(store, ..., streaming=True).shuffle(), or raise shard_cache_size."
+                "Pass the loader lazy.blocks(store, ..., streaming=True) or lazy.lines, or raise shard_cache_size."
             )
 
     def gather(self, starts: Array, lengths: Array) -> Ragged:

@@ -96,7 +96,11 @@ class ShardStore(Store):
         """A folder in the cache for a view of `documents`: their own, or else an empty store."""
         if isinstance(documents, ShardStore) and documents.is_cached and not documents.in_memory:
             return documents
-        facts = raw(Facts(input=documents.store.input_name))
+        return ShardStore.empty(kind, cache, key, documents.store.input_name)
+
+    @staticmethod
+    def empty(kind: str, cache: Cache, key: str, input_name: str) -> "ShardStore":
+        facts = raw(Facts(input=input_name))
         name, manifest = key_of(kind, [], key), Manifest(kind=kind, facts=facts, jobs=[])
         with cache.building(name, []) as lease:
             if not (cache.home(name) / MANIFEST).is_file():

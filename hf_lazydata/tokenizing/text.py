@@ -3,20 +3,18 @@
 import math
 import threading
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, closing
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import cached_property
 from typing import Any
 
 import msgspec
-import numpy as np
 
-from hf_lazydata.base.chunks import Chunk, Specials
-from hf_lazydata.base.machine import cores, workers
-from hf_lazydata.engines.engine import vocabulary_of
+from hf_lazydata.base.chunks import Specials
+from hf_lazydata.base.machine import workers
 from hf_lazydata.engines.tokenizer import Snapshot
-from hf_lazydata.errors import InputError, OptionError, TokenizerError, shown
+from hf_lazydata.errors import InputError, TokenizerError, TooLittleError, shown
 from hf_lazydata.io.progress import Advance, progress_bar
 from hf_lazydata.jobs.manifest import TOKENIZER, Receipt
 from hf_lazydata.jobs.options import BuildOptions
@@ -28,10 +26,7 @@ from hf_lazydata.sources.dataset import DATASET
 from hf_lazydata.sources.memo import HashMemo
 from hf_lazydata.sources.options import ReadOptions
 from hf_lazydata.sources.pieces import Division, Piece, Source, check_columns
-from hf_lazydata.sources.planning import Files
 from hf_lazydata.sources.scan import Skipped, Tally
-from hf_lazydata.stores.column import Column
-from hf_lazydata.stores.documents import Store
 from hf_lazydata.stores.provenance import PLACES, Origins, PlaceLog, origins_of, sources_file
 from hf_lazydata.stores.report import Report, SkippedRecord
 from hf_lazydata.stores.tokens import JobIndex, TokenFacts, TokenStore
@@ -45,7 +40,6 @@ THREADS_PER_PROCESS = 4
 PYTHON_PIECE_BYTES = 8_000_000
 # Room in a shard for Arrow's schema and headers.
 SHARD_OVERHEAD = 800
-STREAM_THREADS = 2
 # The most memory that an encoding thread takes, and a worker process with one thread.
 THREAD_BYTES, PROCESS_BYTES = 350_000_000, 600_000_000
 
@@ -63,7 +57,9 @@ class JobFacts(JobIndex, kw_only=True):
 def no_documents(name: object, counts: Counter[str], skipped: Sequence[SkippedRecord] = ()) -> InputError:
     dropped = ", ".join(f"{counts[reason]:,} {reason.replace('_', ' ')}" for reason in DROPPED if counts[reason])
     first = f" The first bad record is {skipped[0]}." if skipped else ""
-    return InputError(f"There is no document with text in {name} ({dropped or 'it is empty'}).{first} Check the input.")
+    return TooLittleError(
+        f"There is no document with text in {name} ({dropped or 'it is empty'}).{first} Check the input."
+    )
 
 
 def _report(
@@ -242,46 +238,3 @@ class Tokenize(Task[Piece]):
             store = TokenStore.build(self, jobs, location, self._execution(source, options))
         memo.save()
         return store
-
-
-class TokenStream(Store):
-    """What `tokenize(..., streaming=True)` returns. It stores nothing, and tokenizes whenever its rows are read."""
-
-    is_stream = True
-
-    def __init__(self, files: Files, tokenizer: Snapshot) -> None:
-        super().__init__()
-        self._files, self._tokenizer, self.path, self.specials = files, tokenizer, files.paths[0], tokenizer.specials
-
-    def __repr__(self) -> str:
-        return f"TokenStream({len(self._files.paths):,} files)"
-
-    def __bool__(self) -> bool:
-        return True
-
-    def _opener(self) -> tuple[Any, ...]:
-        return TokenStream, self._files, self._tokenizer
-
-    def _load(self, field: str) -> Column:
-        raise OptionError("A stream stores nothing to index or count. Pass it to blocks() or lines(), or store it.")
-
-    @property
-    def contents_key(self) -> str:
-        return ""
-
-    @cached_property
-    def dtype(self) -> np.dtype[Any]:
-        return vocabulary_of(self._tokenizer).dtype
-
-    def chunks(self, field: str | None = None) -> Iterator[Chunk]:
-        piece, tally = self._files.unhashed(), Tally()
-        counts: Counter[str] = Counter()
-        with closing(Encoder(self._tokenizer, min(cores(), STREAM_THREADS))) as encoder:
-            yield from encoder.chunks(piece.read(tally), counts)
-        if not counts["documents"]:
-            raise no_documents(piece, counts + Counter(bad_record=tally.bad))
-        counts.update(bad_record=tally.bad, documents_read=tally.bad)
-        dropped = {reason: counts[reason] for reason in DROPPED if counts[reason]}
-        passed = [*self._files.passed_over, *(each for _, each in tally.passed_over)]
-        report = Report.of_rows(counts["documents_read"], counts["text_tokens"])
-        replace(report, documents_dropped=dropped, passed_over=passed).tell_losses(piece)

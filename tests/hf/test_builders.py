@@ -99,7 +99,7 @@ def test_streaming_in_workers_repeats_no_row(options, expected):
 
 
 def test_it_is_mapped_and_pickles_small(dataset, expected):
-    assert type(dataset.data) is MemoryMappedTable
+    assert isinstance(dataset.data, MemoryMappedTable)
     data = pickle.dumps(dataset)
     assert len(data) < 5000
     assert oracle.rows(pickle.loads(data)) == oracle.rows(copy.deepcopy(dataset)) == expected

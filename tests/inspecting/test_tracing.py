@@ -8,7 +8,7 @@ import pytest
 from datasets import Dataset, load_dataset
 
 import hf_lazydata as lazy
-from tests.support import formats
+from tests.support import formats, oracle
 from tests.support.chats import write_records
 from tests.support.parallel import pair
 from tests.support.texts import jsonl, write
@@ -26,7 +26,8 @@ def check(seen, rows, paths, exact=True):
     found = 0
     for index in range(len(rows)):
         passages = seen.row(index).passages
-        assert [id for passage in passages for id in passage.ids] == rows[index]["input_ids"]
+        ids = [id for passage in passages for id in passage.ids]
+        assert ids in (rows[index]["input_ids"], oracle.unpadded(rows[index])["input_ids"])
         for passage in passages:
             for match in WORD.finditer(passage.text):
                 line = passage.first_line + passage.text.count("\n", 0, match.start())
@@ -123,7 +124,7 @@ def test_chats_and_their_masks(tmp_path, packing):
     path = write_records(tmp_path / "a.jsonl", [{"prompt": text and "Say it.", "completion": text} for text in texts])
     rows = load_dataset("lm_chat", data_files=path, tokenizer=load(SMOLLM), block_size=150, packing=packing)["train"]
     seen = lazy.inspect(rows)
-    for index, row in enumerate(rows):
+    for index, row in enumerate(map(oracle.unpadded, rows)):
         passages = seen.row(index).passages
         assert [each for passage in passages for each in passage.scored] == [label != -100 for label in row["labels"]]
         assert all(texts[each.first_line - 1] in each.text for each in passages)

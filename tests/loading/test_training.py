@@ -9,6 +9,7 @@ from datasets import Dataset, load_dataset
 
 import hf_lazydata as lazy
 from tests.support.chats import chats, write_chats
+from tests.support.models import QUIET, SIZES, llama, losses_alone, token_losses
 from tests.support.texts import documents, write_jsonl
 from tests.support.tokenizers import BERT, load
 from tests.tokenizing.test_chats import template, with_template
@@ -16,14 +17,6 @@ from tests.tokenizing.test_chats import template, with_template
 TEXTS = documents(0, 120, words=12)
 SETTINGS = {"max_steps": 24, "learning_rate": 1e-2, "logging_steps": 6, "report_to": [], "save_strategy": "no"}
 SETTINGS |= {"use_cpu": True, "per_device_train_batch_size": 4}
-SIZES = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
-
-
-def llama(tokenizer):
-    torch.manual_seed(0)
-    return transformers.LlamaForCausalLM(
-        transformers.LlamaConfig(vocab_size=len(tokenizer), initializer_range=0.3, **SIZES)
-    )
 
 
 def test_boundaries_in_a_batch():
@@ -33,14 +26,10 @@ def test_boundaries_in_a_batch():
         assert batch["labels"].tolist() == [[-100, 2, 3, -100], [-100, 6, -100, -100]]
         assert (batch["cu_seq_lens_q"].tolist(), batch["max_length_q"]) == ([0, 3, 4, 6, 8], 3)
     assert lazy.Collator(flatten=True)(rows.to_list())["position_ids"].tolist() == [[0, 1, 2, 0, 0, 1]]
-    with pytest.raises(ValueError, match="remove_unused_columns=False"):
+    with pytest.raises(ValueError, match=r"use Collator\(packed=False\)"):
         lazy.Collator()([{"input_ids": [1]}])
-
-
-def token_losses(model, batch):
-    with torch.no_grad():
-        logits, labels = model(**batch).logits[:, :-1], batch["labels"][:, 1:]
-    return torch.nn.functional.cross_entropy(logits[labels != -100], labels[labels != -100], reduction="none").tolist()
+    with pytest.raises(ValueError, match="would see each other"):
+        lazy.Collator(packed=False)(rows.to_list())
 
 
 @pytest.mark.parametrize("way", ["loader", "collator"])
@@ -50,9 +39,9 @@ def test_packed_rows_give_the_losses_of_the_documents_alone(tmp_path, tiny, way)
     batches = (
         lazy.Loader(packed, 3, tensors="torch") if way == "loader" else [lazy.Collator(flatten=True)(packed.to_list())]
     )
-    alone = [dict.fromkeys(["input_ids", "labels"], torch.tensor([ids.tolist()])) for ids in store]
     found, expected = (
-        sorted(loss for batch in each for loss in token_losses(model, batch)) for each in (batches, alone)
+        sorted(loss for batch in batches for loss in token_losses(model, batch)),
+        losses_alone(model, store),
     )
     assert len(packed) < 15 and np.allclose(found, expected, atol=1e-4)
 
@@ -63,10 +52,14 @@ def loss_falls(trainer):
     return losses[-1] < losses[0] - 0.5
 
 
-def test_trainer_on_packed_rows(tmp_path, tiny):
-    packed = lazy.blocks(lazy.tokenize(write_jsonl(tmp_path / "a.jsonl", TEXTS), tiny), 64, packing="best_fit")
-    arguments = transformers.TrainingArguments(tmp_path / "out", remove_unused_columns=False, **SETTINGS)
-    assert loss_falls(transformers.Trainer(llama(tiny), arguments, lazy.Collator(), packed))
+@pytest.mark.parametrize("kind", ["lm_chat", "lm_lines"])
+def test_trainer_on_rows_of_one_document(tmp_path, kind):
+    tokenizer = with_template("qwen", template("<s>{{ m.role }}<s>", "m.content", "</s>"))
+    path = tmp_path / "a.jsonl"
+    write_chats(path, chats(0, 60)) if kind == "lm_chat" else write_jsonl(path, TEXTS)
+    rows = load_dataset(kind, data_files=str(path), tokenizer=tokenizer, block_size=256, split="train")
+    arguments = transformers.TrainingArguments(tmp_path / "out", **SETTINGS)
+    assert loss_falls(transformers.Trainer(llama(tokenizer), arguments, lazy.Collator(packed=False), rows))
 
 
 def test_trainer_on_a_masked_model(tmp_path):
@@ -88,3 +81,16 @@ def test_sft_trainer(tmp_path, packing):
     settings = trl.SFTConfig(tmp_path / "out", bf16=False, **SETTINGS)
     trainer = trl.SFTTrainer(llama(tokenizer), settings, train_dataset=dataset, processing_class=tokenizer)
     assert trainer.train_dataset.to_list() == dataset.to_list() and loss_falls(trainer)
+
+
+@pytest.mark.parametrize(("kind", "workers"), [("plain", 0), ("plain", 2), ("sft", 0)])
+def test_each_epoch_of_a_mixture_draws_on(tmp_path, tiny, kind, workers):
+    rows = lazy.blocks(lazy.tokenize(write_jsonl(tmp_path / "a.jsonl", TEXTS), tiny), 16)
+    mixture, model, seen = lazy.mix([rows.take(40), rows.skip(40)], [1, 1], tokens=256), llama(tiny), set()
+    model.model.embed_tokens.register_forward_pre_hook(lambda _, ids: seen.update(map(tuple, ids[0].tolist())))
+    settings = {"dataloader_num_workers": workers, "dataloader_persistent_workers": workers > 0, **QUIET}
+    if kind == "sft":
+        trl.SFTTrainer(model, trl.SFTConfig(tmp_path, bf16=False, **settings), None, mixture, None, tiny).train()
+    else:
+        transformers.Trainer(model, transformers.TrainingArguments(tmp_path, **settings), None, mixture).train()
+    assert len(seen) == 48 and seen <= set(map(tuple, rows["input_ids"]))

@@ -2,9 +2,11 @@ from collections import Counter
 from itertools import islice
 
 import pytest
-from datasets import Dataset
+from datasets import Dataset, load_from_disk
 
 import hf_lazydata as lazy
+from tests.support.texts import documents, write_jsonl
+from tests.support.tokenizers import load
 
 SHORT = Dataset.from_dict({"input_ids": [[n] * 2 for n in range(1, 301)]})
 LONG = Dataset.from_dict({"input_ids": [[n] * 10 for n in range(1001, 1021)]})
@@ -63,3 +65,38 @@ def test_weights_hold_among_the_rows_within_max_len():
     loader = lazy.Loader(lazy.mix([SHORT, uneven], [1, 1], tokens=400), 4, max_len=8)
     assert Counter(id >= 1000 for id in firsts(loader)) == {False: 100, True: 100}
     assert loader.skipped == 50
+
+
+def test_a_second_mixture_draws_on_and_resumes_across_the_change():
+    first = lazy.mix([SHORT, LONG], [1, 1], tokens=200)
+    second = lazy.mix({"long": LONG, "short": SHORT}, {"long": 1, "short": 5}, tokens=600, after=first)
+    loader = lazy.Loader(first, 4)
+    seen, later = firsts(loader), firsts(lazy.Loader(second, 4))
+    assert sorted(seen + later) == [*range(1, 301), *range(1001, 1021)]
+    resumed = lazy.Loader(second, 4)
+    resumed.load_state_dict(loader.state_dict())
+    assert firsts(resumed) == later
+    firsts(islice(loader, 2))
+    with pytest.raises(lazy.OptionError, match="Finish that one first"):
+        resumed.load_state_dict(loader.state_dict())
+
+
+@pytest.fixture
+def sources(tmp_path, tiny):
+    paths = (write_jsonl(tmp_path / f"{seed}.jsonl", documents(seed, 60)) for seed in range(2))
+    return [lazy.blocks(lazy.tokenize(path, tiny), 16) for path in paths]
+
+
+def test_it_is_exported_and_inspected(sources, tmp_path):
+    mixture = lazy.mix(sources, [3, 1], tokens=320)
+    lazy.export(mixture, tmp_path / "out")
+    assert load_from_disk(tmp_path / "out")["train"].to_list() == mixture.to_list()
+    seen = lazy.inspect(mixture)
+    assert seen.sources == {"0": 240, "1": 80}
+    assert Counter(seen.row(row).passages[0].file[-7:] for row in range(20)) == {"0.jsonl": 15, "1.jsonl": 5}
+
+
+def test_other_tokenizers_are_refused(sources, tmp_path):
+    other = lazy.blocks(lazy.tokenize(tmp_path / "0.jsonl", load("mistral")), 16)
+    with pytest.raises(lazy.OptionError, match="different tokenizers"):
+        lazy.mix([sources[0], other], [1, 1])

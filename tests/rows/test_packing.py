@@ -14,6 +14,9 @@ from tests.support.tokenizers import BERT, load
 TEXTS = [*documents(0, 150), "a literal </s> inside </s>", *documents(1, 2, words=2000)]
 
 
+NAMES = ("input_ids", "labels", "position_ids")
+
+
 @pytest.fixture
 def store(tmp_path, tiny):
     return lazy.tokenize(write_jsonl(tmp_path / "a.jsonl", TEXTS), tiny, max_shard_size=2000, piece_size=6000)
@@ -24,7 +27,8 @@ def framed(tokenizer, texts):
 
 
 def sequences(dataset):
-    return [part.tolist() for row in dataset for part in np.split(row["input_ids"], np.cumsum(row["seq_lengths"]))[:-1]]
+    rows = map(oracle.unpadded, dataset)
+    return [part.tolist() for row in rows for part in np.split(row["input_ids"], np.cumsum(row["seq_lengths"]))[:-1]]
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -46,13 +50,20 @@ def test_best_fit_fills_as_the_obvious_one_does(seed):
 @pytest.mark.parametrize("size", [8, 100, 10**5])
 def test_best_fit_keeps_documents_whole_and_loses_nothing(store, tiny, size):
     dataset, whole = lazy.blocks(store, size, packing="best_fit"), framed(tiny, TEXTS)
-    assert sorted(sequences(dataset)) == sorted(ids[at : at + size] for ids in whole for at in range(0, len(ids), size))
-    assert max(map(len, oracle.rows(dataset))) <= size and dataset["labels"][:] == oracle.rows(dataset)
-    assert (balances(dataset).tokens_dropped, store.report.literal_eos) == ({}, 2)
+    parts = [ids[at : at + size] for ids in whole for at in range(0, len(ids), size)]
+    # A lone token at a row's end looks like padding.
+    assert sorted(ids for ids in sequences(dataset) if ids[1:]) == sorted(ids for ids in parts if ids[1:])
+    assert lazy.inspect(dataset).tokens_kept == sum(map(len, parts))
+    assert set(map(len, oracle.rows(dataset))) == {size}
+    for row in dataset:
+        assert row["position_ids"] == [at for length in row["seq_lengths"] for at in range(length)]
+        assert all(label in (id if at else -100, -100) for id, label, at in zip(*map(row.get, NAMES), strict=True))
+    assert (lazy.inspect(dataset).tokens_dropped, store.report.literal_eos) == ({}, 2)
 
     dataset = lazy.blocks(store, size, packing="best_fit", overflow="truncate", special_tokens="none")
-    assert sorted(sequences(dataset)) == sorted(ids[1:-1][:size] for ids in whole)
-    assert balances(dataset).tokens_dropped.get("truncated", 0) == sum(len(ids[1:-1][size:]) for ids in whole)
+    kept = [ids[1:-1][:size] for ids in whole]
+    assert sorted(ids for ids in sequences(dataset) if ids[1:]) == sorted(ids for ids in kept if ids[1:])
+    assert lazy.inspect(dataset).tokens_dropped.get("truncated", 0) == sum(len(ids[1:-1][size:]) for ids in whole)
 
 
 def test_best_fit_wraps_each_sequence_for_bert(tmp_path):
@@ -71,6 +82,7 @@ def test_plain_blocks_with_boundaries(tmp_path, tiny, size, streaming):
     store = lazy.tokenize(write_jsonl(tmp_path / "a.jsonl", TEXTS), tiny, max_shard_size=2000, streaming=streaming)
     owners = [index for index, ids in enumerate(framed(tiny, TEXTS)) for _ in ids]
     expected = [np.unique(owners[at : at + size], return_counts=True)[1].tolist() for at in range(0, len(owners), size)]
+    expected[-1] += [padding] if (padding := size - sum(expected[-1])) else []
     assert [row["seq_lengths"] for row in lazy.blocks(store, size, seq_lengths=True, drop_last=False)] == expected
     wrapped = list(lazy.blocks(store, size, seq_lengths=True, special_tokens="block", drop_last=False))
     assert all(sum(row["seq_lengths"]) == len(row["input_ids"]) for row in wrapped)

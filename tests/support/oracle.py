@@ -39,3 +39,13 @@ def lines(tokenizer, texts, block_size):
 def rows(dataset):
     """What a dataset holds, to compare with the above."""
     return [row["input_ids"] for row in dataset]
+
+
+def unpadded(row):
+    """A packed row's padding is its last sequence, which is one id over and over, and has no label."""
+    if "position_ids" not in row:
+        return row
+    *lengths, last = row["seq_lengths"]
+    if not lengths or set(row["labels"][-last:]) != {-100} or len(set(row["input_ids"][-last:])) > 1:
+        return row
+    return {"input_ids": row["input_ids"][:-last], "labels": row["labels"][:-last], "seq_lengths": lengths}

@@ -10,5 +10,8 @@ def balances(dataset):
     assert report.tokens_read + report.special_tokens_added + report.tokens_repeated == report.tokens_kept + sum(
         report.tokens_dropped.values()
     )
-    assert (report.rows, report.tokens_kept) == (len(dataset), sum(map(len, oracle.rows(dataset))))
+    assert (report.rows, report.tokens_kept) == (
+        len(dataset),
+        sum(map(len, oracle.rows(map(oracle.unpadded, dataset)))),
+    )
     return report

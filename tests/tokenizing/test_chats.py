@@ -9,6 +9,7 @@ import pytest
 from datasets import load_dataset
 
 import hf_lazydata as lazy
+from tests.support import oracle
 from tests.support.chats import chats, write_chats, write_records
 from tests.support.reports import balances
 from tests.support.texts import write
@@ -122,8 +123,8 @@ def test_masks_survive_packing_and_no_chat_is_split(tmp_path, overflow):
     fitting = [row for row in whole if overflow == "truncate" or len(row["labels"]) <= 70]
     expected = [(row["input_ids"][:70], row["labels"][:70]) for row in fitting if max(row["labels"][:70]) >= 0]
     found = []
-    for row in dataset:
-        assert len(row["input_ids"]) <= 70
+    assert set(map(len, oracle.rows(dataset))) == {70}
+    for row in map(oracle.unpadded, dataset):
         for length in row["seq_lengths"]:
             found.append(tuple([row[name].pop(0) for _ in range(length)] for name in ("input_ids", "labels")))
     assert sorted(found) == sorted(expected) and len(dataset) < len(expected)

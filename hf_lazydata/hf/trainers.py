@@ -1,0 +1,83 @@
+"""What the plugin puts between our datasets and the stock functions that would change their rows or copy them."""
+
+import copy
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import datasets
+
+from hf_lazydata.errors import OptionError, log
+from hf_lazydata.rows.dataset import MadeRows, with_table
+from hf_lazydata.rows.lazy_table import Joined, LazyTable
+from hf_lazydata.rows.stream import Rank, shards_behind
+
+SFT_DEFAULT_LENGTH = 1024
+
+
+def concat_tables(stock: Callable[..., Any], tables: Any, axis: int = 0) -> Any:
+    """The stock function would ask for each as a whole table."""
+    if axis == 0 and len(tables := list(tables)) > 1 and any(isinstance(table, LazyTable) for table in tables):
+        return LazyTable(Joined(tables))
+    return stock(tables, axis)
+
+
+def split_by_node(stock: Callable[..., Any], dataset: Any, rank: int, world_size: int, **options: Any) -> Any:
+    """The stock function gives each rank whole shards, and so other numbers of steps."""
+    if dataset._distributed or options.get("strategy", "auto") != "auto" or shards_behind(dataset) is None:
+        return stock(dataset, rank, world_size, **options)
+    own = copy.copy(dataset)
+    own.__dict__ = dict(vars(dataset))  # a copy shares them
+    own._ex_iterable = dataset._ex_iterable.shard_data_sources(world_size, Rank(rank), contiguous=False)
+    return own
+
+
+def _sources(dataset: Any) -> list[MadeRows]:
+    if isinstance(dataset, datasets.IterableDataset):
+        return [shards.rows] if (shards := shards_behind(dataset)) else []
+    tables, found = [dataset.data], []
+    while tables:
+        source = getattr(tables.pop(), "source", None)
+        tables += source.tables if isinstance(source, Joined) else []
+        found += [source] if isinstance(source, MadeRows) else []
+    return found
+
+
+def _step_of_sft(function: Any) -> str | None:
+    """The name of a function with which TRL's `SFTTrainer` prepares a dataset."""
+    owner, _, name = getattr(function, "__qualname__", "").rpartition(".<locals>.")
+    is_trl = str(getattr(function, "__module__", "")).startswith("trl.")
+    return name if is_trl and owner in ("SFTTrainer._prepare_dataset", "truncate_dataset") else None
+
+
+def _stays_whole(sources: list[MadeRows], length: int) -> bool:
+    """Whoever built the rows chose their length. `SFTConfig` cuts them even if no one chose its own."""
+    longest = max(each.longest or length + 1 for each in sources)
+    if longest > length and length != SFT_DEFAULT_LENGTH:
+        if any(each.packed for each in sources):
+            raise OptionError(f"max_length={length} would cut packed rows. Leave it out, or pack with that block_size.")
+        return False
+    if longest > length:
+        log.warning(f"These rows are not cut at SFTConfig's default max_length={length}. Their block_size decides.")
+    return True
+
+
+def map_rows(stock: Callable[..., Any], dataset: Any, function: Any = None, *arguments: Any, **options: Any) -> Any:
+    """`SFTTrainer` would cut our rows, and copy them, which would also keep a mixture to its first epoch."""
+    if (step := _step_of_sft(function)) and (sources := _sources(dataset)):
+        given = options.get("fn_kwargs") or {}
+        if step == "truncate":
+            cut = given.get("sl") or slice(inspect.getclosurevars(function).nonlocals.get("max_length"))
+            if _stays_whole(sources, cut.stop or -cut.start):
+                return dataset
+        elif step == "build_labels" and not given.get("mask_columns") and isinstance(dataset, datasets.Dataset):
+            origins = dataset.data.origins
+            return with_table(dataset, dataset.data.but(origins=origins | {"labels": origins["input_ids"]}))
+    return stock(dataset, function, *arguments, **options)
+
+
+def filter_rows(stock: Callable[..., Any], dataset: Any, function: Any = None, *arguments: Any, **options: Any) -> Any:
+    """`SFTTrainer` would read every row, to find those that its cutting left with nothing to learn."""
+    if _step_of_sft(function) and _sources(dataset):
+        return dataset
+    return stock(dataset, function, *arguments, **options)
