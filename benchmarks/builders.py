@@ -1,5 +1,9 @@
 """One builder class on two bases: ours and the stock one."""
 
+import glob
+from functools import partial
+from pathlib import Path
+
 import datasets
 import numpy as np
 import PIL.Image
@@ -50,7 +54,7 @@ class Rows:
 
 
 class Ours(Rows, lazy.ShardedBuilder):
-    pass
+    DIVIDE = "parts"
 
 
 class Stock(Rows, datasets.GeneratorBasedBuilder):
@@ -80,3 +84,30 @@ def ours(case, scratch):
 
 def stock(case, scratch):
     return _contender(Stock, case)
+
+
+class Listed:
+    """Its one list holds records, or the names of small images."""
+
+    def _info(self):
+        return datasets.DatasetInfo(features=KINDS["image" if self.config.description else "small plain"][0])
+
+    def _split_generators(self, dl_manager):
+        folder = self.config.description
+        items = sorted(glob.glob(f"{folder}/*")) if folder else list(map(plain, range(100_000)))
+        return [datasets.SplitGenerator("train", gen_kwargs={"items": items})]
+
+    def _generate_examples(self, items):
+        for key, item in enumerate(items):
+            yield key, {"image": {"bytes": Path(item).read_bytes(), "path": None}} if isinstance(item, str) else item
+
+
+def listed(case, scratch):
+    base = datasets.GeneratorBasedBuilder if case.get("stock") else lazy.ShardedBuilder
+    cls = type("Items", (Listed, base), {"DIVIDE": case.get("divide")})
+    return _contender(partial(cls, description=case.get("images")), {"kind": None})
+
+
+def write_images(folder):
+    for index in range(6000):
+        PIL.Image.fromarray(PIXELS + index % 256).save(folder / f"{index:04d}.png")

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import scale, wide
-from benchmarks.builders import ROWS
+from benchmarks.builders import ROWS, write_images
 from benchmarks.formats import decompression_seconds, write_formats
 from benchmarks.lm import BERT
 from benchmarks.loading import BATCHES, READS
@@ -79,6 +79,14 @@ def builders(corpus):
     for kind, rows in ROWS.items():
         race(f"{rows:,} {kind} rows", contenders, rows / 1000, "1000 rows/s", kind=kind)
     race("The small plain rows, num_proc=2", contenders, 1000, "1000 rows/s", kind="small plain", num_proc=2)
+    ways = {"ShardedBuilder": {}, "with DIVIDE": {"divide": "items"}, "GeneratorBasedBuilder": {"stock": True}}
+    with tempfile.TemporaryDirectory() as folder:
+        write_images(Path(folder))
+        for title, case in (("100,000 listed records", {}), ("6,000 small images", {"images": folder})):
+            runs = race(
+                title, {way: ("builders:listed", each) for way, each in ways.items()}, 1, "", again=True, **case
+            )
+            print("\nAgain: " + "; ".join(f"{way} {median(each, 'again_seconds'):.3f} s" for way, each in runs.items()))
 
 
 def formats(corpus):

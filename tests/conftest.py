@@ -1,3 +1,4 @@
+import importlib.util
 import os
 import uuid
 
@@ -6,6 +7,7 @@ import pytest
 
 from hf_lazydata.io import retrying
 from hf_lazydata.sources import streams
+from tests.support import hub as stand_in
 from tests.support import servers
 from tests.support.tokenizers import GPT2, load
 
@@ -53,7 +55,8 @@ def s3_service():
 @pytest.fixture
 def quick_retries(monkeypatch):
     monkeypatch.setattr(retrying, "PAUSES", (0, 0, 0))
-    monkeypatch.setattr("s3fs.S3FileSystem.retries", 1)
+    if importlib.util.find_spec("s3fs"):
+        monkeypatch.setattr("s3fs.S3FileSystem.retries", 1)
 
 
 @pytest.fixture
@@ -64,3 +67,20 @@ def s3(s3_service, quick_retries):
     s3_service.requests.clear()
     s3_service.bucket = f"s3://{name}"
     return s3_service
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch, tiny, quick_retries):
+    """The Hub's stand-in, in place of the Hub for this process."""
+    with stand_in.serving() as hub:
+        monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", hub.url)
+        monkeypatch.setattr(datasets.config, "HF_ENDPOINT", hub.url)
+        monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(tmp_path / "assets"))
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+        yield hub
+
+
+@pytest.fixture
+def old_files(monkeypatch):
+    """As if every file had been written long ago."""
+    monkeypatch.setattr("hf_lazydata.io.files.WRITEBACK_SECONDS", 0)

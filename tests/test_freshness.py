@@ -78,7 +78,7 @@ def test_what_changes_no_row_tokenizes_nothing(corpus, tmp_path, name):
 
 
 @pytest.mark.skipif(not hasattr(psutil.Process, "io_counters"), reason="needs I/O counters")
-def test_opening_reads_none_of_the_text(tmp_path, tiny):
+def test_opening_reads_none_of_the_text(tmp_path, tiny, old_files):
     path = write(tmp_path / "a.txt", "".join(TEXTS) * 500)
     lazy.tokenize(path, tiny, piece_size="1MB")
     before = psutil.Process().io_counters().read_chars
@@ -120,7 +120,7 @@ def test_appending_redoes_only_the_end(tmp_path, tiny, format):
     assert store.report.jobs_run == 1 and stream(store) == stream(lazy.tokenize(path, tiny, input_format=format))
 
 
-def test_a_hundred_thousand_small_files(tmp_path, tiny):
+def test_a_hundred_thousand_small_files(tmp_path, tiny, old_files):
     texts = {f"{number:06d}": f"note {number}" for number in range(100_000)}
     (folder := tmp_path / "corpus").mkdir()
     for name, text in texts.items():

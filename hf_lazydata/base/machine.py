@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -53,3 +54,9 @@ def memory_budget() -> int:
 def workers(bytes_each: int) -> int:
     """One for each core, as far as memory allows."""
     return max(1, min(cores(), memory_budget() // bytes_each))
+
+
+@cache
+def most_mapped_files() -> int:
+    """Linux limits a process's mappings. Libraries and the heap need some too."""
+    return (_numbers(Path("/proc/sys/vm/max_map_count")) or [65_530])[0] - 4000

@@ -50,6 +50,7 @@ try:
     from datasets.utils._dill import dumps
     from datasets.utils.extract import ExtractManager
     from datasets.utils.metadata import MetadataConfigs
+    from datasets.utils.sharding import _split_gen_kwargs
     from datasets.utils.track import TrackedIterableFromGenerator
 except ImportError as error:
     raise moved(error) from error
@@ -71,6 +72,7 @@ __all__ = [
     "ReadInstruction",
     "TrackedIterableFromGenerator",
     "_get_data_files_patterns",
+    "_split_gen_kwargs",
     "_split_re",
     "cast_array_to_feature",
     "cast_to_python_objects",
@@ -91,12 +93,14 @@ __all__ = [
 METHODS = {
     datasets.DatasetBuilder: [
         "_as_dataset",
+        "_download_and_prepare",
         "_get_dataset_fingerprint",
         "_get_examples_iterable_for_split",
         "_prepare_split",
         "_relative_data_dir",
         "_save_info",
     ],
+    datasets.GeneratorBasedBuilder: ["_prepare_split_single"],
     datasets.DatasetInfo: ["_dump_info"],
     datasets.DownloadManager: ["_download_single"],
     ExtractManager: ["_get_output_path"],
@@ -140,6 +144,11 @@ BUILDER_STATE |= {
 }
 BUILDER_STATE |= {"_cache_dir", "_cache_dir_root", "_cache_downloaded_dir", "_legacy_relative_data_dir", "_fs"}
 BUILDER_STATE |= {"_output_dir", "_file_format"}
+
+
+def audio_channels(mono: bool) -> dict[str, Any]:
+    """Early releases of datasets 4 have no such setting."""
+    return _accepted(datasets.Audio, num_channels=1 if mono else None)
 
 
 def holds_json(feature: Any) -> bool:

@@ -11,11 +11,11 @@ from hf_lazydata.cli.options import with_options
 from hf_lazydata.errors import NotFoundError, shown
 from hf_lazydata.exporting.destination import checksum_at
 from hf_lazydata.exporting.manifest import EXPORT_MANIFEST, ExportManifest, read_export
-from hf_lazydata.io.atomic import writing_to
+from hf_lazydata.io.atomic import OWN_FOLDER, writing_to
 from hf_lazydata.io.files import local_folder
 from hf_lazydata.io.progress import progress_bar
 from hf_lazydata.jobs import upkeep
-from hf_lazydata.jobs.cache import FOLDER, Cache
+from hf_lazydata.jobs.cache import Cache
 from hf_lazydata.jobs.location import Folder
 from hf_lazydata.jobs.manifest import MANIFEST, Facts
 from hf_lazydata.jobs.options import CacheOptions
@@ -62,7 +62,7 @@ def verify(
         return _verify_folder(store)
     if store:
         cache = Cache(store.parent.parent)
-    elif path and path.name == FOLDER and (path / "jobs").is_dir():
+    elif path and path.name == OWN_FOLDER and (path / "jobs").is_dir():
         cache = Cache(path)
     else:
         cache = CacheOptions(cache_dir=path or given.get("cache_dir")).cache
@@ -97,9 +97,15 @@ def list_stores(given: dict[str, Any]) -> None:
     print(row("STORE", "KIND", "SIZE", "LAST USED", "INPUT"))
     for entry in entries:
         kind, source = (
-            (entry.manifest.kind, entry.manifest.facts_as(Facts).input) if entry.manifest else ("unfinished", "")
+            (entry.manifest.kind, entry.manifest.facts_as(Facts).input)
+            if entry.manifest
+            else ("private" if entry.is_private else "unfinished", "")
         )
-        used = "in use" if entry.in_use else f"{datetime.fromtimestamp(entry.last_used):%Y-%m-%d %H:%M}"
+        used = (
+            "in use"
+            if entry.in_use and not entry.is_private
+            else f"{datetime.fromtimestamp(entry.last_used):%Y-%m-%d %H:%M}"
+        )
         print(row(entry.path.name[:12], kind, _megabytes(upkeep.job_bytes(cache, entry.jobs)), used, shown(source)))
     stored = upkeep.job_bytes(cache, (key for entry in entries for key in entry.jobs))
     leftovers = upkeep.leftover_bytes(cache, entries)

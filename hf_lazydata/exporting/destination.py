@@ -123,6 +123,13 @@ class Destination:
         manifest.files = {name: known.get(name) or digest_of(str(path)) for name, path in {**data, **fixed}.items()}
         manifest.leftovers = [file for file in self._ours if file[0] not in manifest.files]
         self.claim(fixed)
+        if isinstance(folder := self._folder, Remote) and folder.service.is_hub:
+            gone = [
+                name for name, sum in manifest.leftovers if TAGGED.search(name) or checksum_at(folder / name) == sum
+            ]
+            note = {self._manifest_file.name: msgspec.json.encode(msgspec.structs.replace(manifest, leftovers=[]))}
+            folder.commit({**dict.fromkeys(gone), **data, **fixed, **note})
+            return
         earlier = self.earlier or ExportManifest(format=manifest.format)
         self._note(msgspec.structs.replace(earlier, leftovers=[*earlier.leftovers, *manifest.files.items()]))
         try:

@@ -61,7 +61,7 @@ def _splits_of(data: Any) -> dict[str, Any]:
 
 
 def _read(data: object, name: str, *, as_stored: bool = False) -> Iterator[pa.RecordBatch]:
-    rows = rows_of(data, REFUSAL)
+    (rows := rows_of(data, REFUSAL)).verify()
     with progress_bar(f"Exporting {name}", rows.count, " rows", delay=1) as advance:
         for batch in rows.stored_batches() if as_stored else rows.batches():
             yield batch

@@ -1,7 +1,10 @@
 """The base of our builders. The cache of `datasets` goes by paths, times and names, so they keep to ours."""
 
+import copy
 import inspect
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import datasets
@@ -36,12 +39,25 @@ def undefined_methods(cls: type[Any]) -> list[str]:
     return [name for name in ("_info", "_split_generators") if hasattr(getattr(cls, name), "__isabstractmethod__")]
 
 
+@contextmanager
+def with_its_own_config(builder: Any) -> Iterator[None]:
+    """Around `DatasetBuilder.__init__`, which replaces the patterns in the class's configs by today's files."""
+    patterns = [(config, config.data_files) for config in builder.BUILDER_CONFIGS]
+    try:
+        yield
+        builder.config = copy.copy(builder.config)
+    finally:
+        for config, data_files in patterns:
+            config.data_files = data_files
+
+
 class OwnCacheBuilder(datasets.DatasetBuilder):  # type: ignore[misc]
     def __init__(self, cache_dir: str | None = None, *arguments: Any, **options: Any) -> None:
         self._build_options = {name: options.pop(name, None) for name in ("max_shard_size", "executor")}
         self._build_options |= {"cache_dir": cache_dir, "storage_options": options.get("storage_options") or None}
         # With a URL for a cache, the base class makes no folder and no lock: a read-only cache has to open.
-        super().__init__("unused://", *arguments, **NO_CONFIG_HASH | options)
+        with with_its_own_config(self):
+            super().__init__("unused://", *arguments, **NO_CONFIG_HASH | options)
         self._cache_dir = self._output_dir = without_credentials(str(cache_dir or datasets.config.HF_DATASETS_CACHE))
 
     def _use_legacy_cache_dir_if_possible(self, dataset_module: object) -> None:

@@ -4,6 +4,7 @@
 - The loading functions no longer take `trust_remote_code`. Their code is swapped for a trampoline that takes it out
   and notes it. Swapping code rather than rebinding names also reaches `from datasets import load_dataset` done earlier.
 - A few functions that work on datasets are wrapped, as `hf/trainers.py` says. They treat all others as before.
+- `Audio` stores files and bytes where it would have failed for want of torchcodec.
 """
 
 import inspect
@@ -22,6 +23,7 @@ import datasets.load
 
 from hf_lazydata.base.releases import moved
 from hf_lazydata.hf import registry, trainers
+from hf_lazydata.hf.scripts.old_api import encode_audio
 
 FACTORY_MODULES = (datasets.load, datasets.inspect)
 ENTRY_POINTS = (
@@ -39,6 +41,7 @@ WRAPPED: tuple[tuple[Any, str, Callable[..., Any]], ...] = (
     (datasets.Dataset, "map", trainers.map_rows),
     (datasets.IterableDataset, "map", trainers.map_rows),
     (datasets.Dataset, "filter", trainers.filter_rows),
+    (datasets.Audio, "encode_example", encode_audio),
 )
 
 TRUST = "HF_DATASETS_TRUST_REMOTE_CODE"

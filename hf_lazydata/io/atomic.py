@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+import stat
 import threading
 import uuid
 from collections import Counter
@@ -17,6 +18,7 @@ from hf_lazydata.io.remote import Remote
 
 READ_ONLY = (errno.EROFS, errno.EACCES, errno.EPERM)
 FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+OWN_FOLDER = "hf_lazydata"
 FLUSH_BYTES = 16 << 20
 UPLOADS_AT_ONCE = 4
 
@@ -60,19 +62,53 @@ def flushing_meanwhile(folder: Path) -> Iterator[None]:
     following.result()  # the system tells of a failed write only once
 
 
-def put(path: Path, data: bytes, *, flushed: bool = False) -> None:
-    """Replace a small file in one step, unless it says that already. One that can be made again needs no flush."""
-    with suppress(FileNotFoundError):
+def put(path: Path, data: bytes, *, flushed: bool = False, like_folder: bool = False) -> None:
+    """Replace a small file in one step, unless it says that already. One that can be made again needs no flush.
+
+    Whoever could read the file still can, whatever our umask. With `like_folder`, whoever can read the folder.
+    """
+    mode = path.parent.stat().st_mode & 0o666 if like_folder else 0
+    with suppress(FileNotFoundError, PermissionError):
         if path.read_bytes() == data:
             return
+        mode |= path.stat().st_mode & 0o777
     temporary = temporary_name(path)
     try:
         temporary.write_bytes(data)
+        widen(temporary, mode)
         if flushed:
             flush_file(temporary)
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def widen(path: Path, mode: int) -> None:
+    with suppress(OSError):  # some file systems have no modes
+        if mode & ~(own := stat.S_IMODE(path.stat().st_mode)):
+            path.chmod(own | mode)
+
+
+def shared_folder(folder: Path) -> None:
+    """Make a folder of the cache. Whatever our umask, it is as open as the one that it lies in."""
+    if not folder.is_dir():
+        if OWN_FOLDER in folder.parent.parts[-2:]:
+            shared_folder(folder.parent)
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError):
+            folder.mkdir()
+            widen(folder, folder.parent.stat().st_mode & 0o777)
+
+
+def renamed(folder: Path, target: Path) -> bool:
+    """False if another folder is there."""
+    try:
+        folder.rename(target)
+    except OSError as error:
+        if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+            raise
+        return False
+    return True
 
 
 @contextmanager
@@ -99,6 +135,10 @@ def put_files(folder: Path | Remote, files: Mapping[str, Path | bytes | None], l
     finds them too.
     """
 
+    if isinstance(folder, Remote) and folder.service.is_hub:
+        folder.commit(files)
+        return
+
     def place(name: str) -> None:
         put_file(folder / name, files[name])
 
@@ -114,7 +154,7 @@ def put_file(target: Path | Remote, contents: Path | bytes | None) -> None:
     elif isinstance(target, Remote):
         target.write_bytes(contents) if isinstance(contents, bytes) else target.upload(contents)
     elif isinstance(contents, bytes):
-        put(target, contents)
+        put(target, contents, like_folder=target.parent.stat().st_uid != os.geteuid())
     else:
         target.parent.mkdir(exist_ok=True)
         flush_file(contents)

@@ -16,18 +16,24 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import psutil
 
 from hf_lazydata.base.keys import Hash, key_of
 from hf_lazydata.base.ragged import Array
 from hf_lazydata.errors import InputError, LazyDataError, OptionError, RemoteError, shown
+from hf_lazydata.io.hub import look_again
 from hf_lazydata.io.listing import statuses
 from hf_lazydata.io.remote import Remote, Virtual
 from hf_lazydata.io.service import StorageOptions, is_url
 
 PathLike = str | os.PathLike[str]
+WRITEBACK_SECONDS = 60
+# For each device, whether it numbers its files anew with each mount.
+_renumbers: dict[int, bool] = {}
 
 
 def folder_at(path: PathLike, options: StorageOptions) -> Path | Remote:
+    look_again()
     if re.match(r"(s3|gs|hf|az|https?):/[^/]", name := os.fspath(path)):
         raise OptionError(f"{shown(name)} is a URL that was made a Path, which drops a slash. Pass it as a string.")
     return Remote.of(name, options) if is_url(name) else Path(name.removeprefix("file://")).expanduser().absolute()
@@ -75,6 +81,12 @@ def mapped_bytes(path: Path) -> Array:
     return np.frombuffer(data, np.uint8)
 
 
+def _is_fuse(path: str) -> bool:
+    real = f"{os.path.realpath(path)}/"
+    mounts = [each for each in psutil.disk_partitions(all=True) if real.startswith(os.path.join(each.mountpoint, ""))]
+    return bool(mounts) and "fuse" in max(reversed(mounts), key=lambda each: len(each.mountpoint)).fstype
+
+
 class Stamp(NamedTuple):
     size: int
     inode: int = 0
@@ -91,7 +103,20 @@ class Stamp(NamedTuple):
             status = os.stat(path)
         except OSError as error:
             raise unreadable(path, error) from error
-        return cls(status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
+        return cls.of_status(path, status)
+
+    @classmethod
+    def of_status(cls, path: str, status: os.stat_result) -> "Stamp":
+        if status.st_dev not in _renumbers:
+            _renumbers[status.st_dev] = _is_fuse(path)
+        return cls(
+            status.st_size, 0 if _renumbers[status.st_dev] else status.st_ino, status.st_mtime_ns, status.st_ctime_ns
+        )
+
+    @property
+    def is_recent(self) -> bool:
+        """A write through a mapping sets no time until the page has gone to the disk, so this stamp may outlive it."""
+        return time.time() - self.ctime_ns / 1e9 < WRITEBACK_SECONDS
 
     @classmethod
     def of_all(cls, paths: Sequence[str]) -> list["Stamp"]:

@@ -4,12 +4,13 @@ import errno
 import fcntl
 import os
 import weakref
+from contextlib import suppress
 from pathlib import Path
 
-from hf_lazydata.io.atomic import READ_ONLY
+from hf_lazydata.io.atomic import READ_ONLY, widen
 
 # Some cluster file systems have no locks. Commits are atomic anyway, so there the worst is work done twice.
-NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
+NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, 524)  # the last is the kernel's own ENOTSUPP
 
 
 class Lock:
@@ -25,9 +26,25 @@ class Lock:
         self.release()
 
 
+_exclusive: weakref.WeakSet[Lock] = weakref.WeakSet()
+
+
+def _leave_to_the_parent() -> None:
+    """A forked child would hold them for as long as it lives."""
+    for lock in list(_exclusive):
+        lock.release()
+
+
+os.register_at_fork(after_in_child=_leave_to_the_parent)
+
+
 def _open(path: Path, *, create: bool) -> int:
     try:
-        return os.open(path, os.O_RDWR | (os.O_CREAT if create else 0), 0o666)
+        with suppress(*[FileNotFoundError] * create):
+            return os.open(path, os.O_RDWR)
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+        widen(path, path.parent.stat().st_mode & 0o666)
+        return descriptor
     except OSError as error:
         if error.errno not in READ_ONLY or not path.exists():
             raise
@@ -37,6 +54,8 @@ def _open(path: Path, *, create: bool) -> int:
 def _take(path: Path, operation: int, *, create: bool = True) -> Lock:
     while True:
         lock = Lock(descriptor := _open(path, create=create))
+        if operation & fcntl.LOCK_EX:
+            _exclusive.add(lock)
         try:
             fcntl.flock(descriptor, operation)
             if os.path.samestat(os.fstat(descriptor), os.stat(path)):

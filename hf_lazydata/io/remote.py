@@ -4,7 +4,7 @@ import io
 import posixpath
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import Any, Literal, TypeVar
 
 from hf_lazydata.base.threads import concurrently
 from hf_lazydata.errors import InputError, NotFoundError, OptionError, shown, without_credentials
+from hf_lazydata.io.hub import from_resolve_url
 from hf_lazydata.io.service import WEB, Service, Status, StorageOptions, unsigned
 
 Result = TypeVar("Result")
@@ -52,7 +53,7 @@ class Remote(Virtual):
             return url
         if "::" in re.sub(r"\[.*?\]", "", url):
             raise InputError("Chained URLs can only choose the members of one archive, as in zip://*.txt::s3://b.zip.")
-        service = Service.of(url, options)
+        service = Service.of(url := from_resolve_url(url), options)
         if service.protocol in WEB:
             address, mark, query = url.partition("?")
             path = address.replace(" ", "%20") + mark + query if mark else url  # with a query it is sent as it is
@@ -193,6 +194,10 @@ class Remote(Virtual):
 
     def upload(self, file: Path) -> None:
         self._write(lambda fs, path: fs.put_file(str(file), path))
+
+    def commit(self, files: Mapping[str, Path | bytes | None]) -> None:
+        """Write and, for None, remove files of this folder in one step. Only the Hub can."""
+        self.call(lambda fs, path: fs.commit(path, files))
 
     def _write(self, action: Callable[[Any, str], None]) -> None:
         if self.service.protocol in WEB:

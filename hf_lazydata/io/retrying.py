@@ -7,11 +7,12 @@ import time
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from hf_lazydata.errors import LazyDataError, NotFoundError, RemoteError, shown
+from hf_lazydata.errors import LazyDataError, NotFoundError, RemoteError, log, shown
 
 Result = TypeVar("Result")
 
 PAUSES = (0.5, 1, 2, 4, 8, 15)
+LONGEST_WAIT = 900
 PASSING_STATUSES = (408, 429)
 # The clients share no base class, and importing them all to name their errors would need them all installed.
 PASSING_NAMES = re.compile("Connect|Timeout|Payload|Protocol|Incomplete|Streaming|Network|Transport|ClientOSError")
@@ -35,8 +36,21 @@ def _status(error: BaseException) -> int | None:
     return None
 
 
+def is_unreachable(error: Exception) -> bool:
+    return any(PASSING_NAMES.search(kind.__name__) for each in _causes(error) for kind in type(each).__mro__)
+
+
+def _asked_to_wait(error: Exception) -> float:
+    """The seconds in a reply's Retry-After, or in its RateLimit where nothing of a quota is left."""
+    for each in _causes(error):
+        if headers := getattr(each, "headers", None) or getattr(getattr(each, "response", None), "headers", None):
+            waits = re.findall(r"r=0\s*;\s*t=(\d+)", headers.get("RateLimit", ""))
+            return min(max(map(int, [0, *waits, *re.findall(r"^\d+$", headers.get("Retry-After", ""))])), LONGEST_WAIT)
+    return 0
+
+
 def _may_pass(error: Exception) -> bool:
-    if any(PASSING_NAMES.search(kind.__name__) for each in _causes(error) for kind in type(each).__mro__):
+    if is_unreachable(error):
         return True
     status = _status(error)
     return status >= 500 or status in PASSING_STATUSES if status else getattr(error, "errno", 0) in PASSING_ERRNOS
@@ -68,5 +82,7 @@ def retried(call: Callable[[], Result], name: str, secrets: Iterable[str] = ()) 
             if pause is None or not _may_pass(error):
                 failure = _explained(error, name, secrets)
                 break
-        time.sleep(pause * random.uniform(0.5, 1))
+            if (asked := _asked_to_wait(error)) > pause:
+                log.warning(f"The service of {shown(name)} asks to wait {asked:.0f} s, as its quota is used up.")
+        time.sleep(asked + pause * random.uniform(0.5, 1))
     raise failure

@@ -9,8 +9,10 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 import fsspec
+import huggingface_hub
 
 from hf_lazydata.errors import MissingPackageError, OptionError, shown, without_credentials
+from hf_lazydata.io import hub
 from hf_lazydata.io.retrying import retried
 
 Result = TypeVar("Result")
@@ -93,6 +95,10 @@ def options_for(protocol: str, options: StorageOptions) -> dict[str, Any]:
 class Service:
     protocol: str
     options: dict[str, Any] = field(repr=False)
+    is_hub: bool = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _service, (self.protocol, self.options, self.is_hub, dict(hub.commits) if self.is_hub else {})
 
     @classmethod
     def of(cls, url: str, options: StorageOptions) -> "Service":
@@ -106,7 +112,7 @@ class Service:
             raise OptionError(f"{shown(url)} has no protocol that fsspec knows. Use one such as s3://.") from None
         own = kind._get_kwargs_from_urls(url) | options_for(protocol, options)
         # A signature is over the URL as it was written, so that must not be quoted again.
-        return cls(protocol, {"encoded": "?" in url, **own} if protocol in WEB else own)
+        return cls(protocol, {"encoded": "?" in url, **own} if protocol in WEB else own, hub.is_repository(url))
 
     def _connect(self) -> Any:
         if self.protocol in NOT_ACROSS_FORK and _first_user_of(*NOT_ACROSS_FORK) not in (None, os.getpid()):
@@ -115,6 +121,8 @@ class Service:
                 "workers by spawning, as with DataLoader(..., multiprocessing_context='spawn')."
             )
         options = dict(self.options)
+        if self.is_hub:
+            return hub.HubFiles(**options)
         if self.protocol in WEB:
             import aiohttp
 
@@ -127,7 +135,7 @@ class Service:
 
     @property
     def fs(self) -> Any:
-        key = os.getpid(), self.protocol, repr(self.options)
+        key = os.getpid(), self.protocol, repr((self.options, self.is_hub and huggingface_hub.constants.ENDPOINT))
         with _lock:
             if key not in _clients:
                 _clients[key] = self._connect()
@@ -163,6 +171,11 @@ class Service:
             return self._web_status(path)
         info = self.fs.info(path, **({"refresh": True, "expand_info": True} if self.protocol == "hf" else {}))
         return None if info["type"] == "directory" else Status.of(info)
+
+
+def _service(protocol: str, options: dict[str, Any], is_hub: bool, commits: dict[str, str]) -> Service:
+    hub.commits.update(commits)
+    return Service(protocol, options, is_hub)
 
 
 def is_url(name: object) -> bool:

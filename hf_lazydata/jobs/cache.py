@@ -5,6 +5,7 @@ stores/<name>/   a manifest, which lists jobs in order
 work/            locks and unfinished jobs
 hashes/          remembered hashes of input files
 copies/          shards of remote stores
+replaced/        an empty file for each time that a job was replaced
 
 A commit does not wait for the disk. It carries a marker that names the running system, and a thread removes that once
 the shards are flushed. A marker from another boot or machine means that power may have failed in between, so that
@@ -29,13 +30,22 @@ import pyarrow as pa
 from hf_lazydata.base.keys import key_of
 from hf_lazydata.errors import NotFoundError, OptionError, StorageError, shown
 from hf_lazydata.io import locks
-from hf_lazydata.io.atomic import flush_folder, put, replace_folder, staging, temporary_name, writing_to
+from hf_lazydata.io.atomic import (
+    OWN_FOLDER,
+    flush_folder,
+    put,
+    renamed,
+    shared_folder,
+    staging,
+    temporary_name,
+    writing_to,
+)
 from hf_lazydata.io.files import PathLike, digest_of
+from hf_lazydata.io.listing import names_in
 from hf_lazydata.jobs.location import Location
 from hf_lazydata.jobs.manifest import MANIFEST, RECEIPT, Manifest, Receipt, Shard, read_versioned
-from hf_lazydata.jobs.writer import read_shards
+from hf_lazydata.jobs.writer import read_shards, refuse_too_many_shards
 
-FOLDER = "hf_lazydata"
 LEASE = "lease"
 JOBS = "jobs.json"
 GATE = "gate"
@@ -83,7 +93,7 @@ class Cache(Location):
             raise OptionError(
                 "Here cache_dir must be a local folder. Only tokenizing and ShardedBuilder take a bucket."
             )
-        return cls(Path(cache_dir).expanduser().absolute() / FOLDER)
+        return cls(Path(cache_dir).expanduser().absolute() / OWN_FOLDER)
 
     @classmethod
     def around(cls, home: Path) -> "Cache | None":
@@ -103,6 +113,10 @@ class Cache(Location):
     @property
     def hashes(self) -> Path:
         return self.root / "hashes"
+
+    @property
+    def replaced(self) -> Path:
+        return self.root / "replaced"
 
     @property
     def copies(self) -> Path:
@@ -131,18 +145,24 @@ class Cache(Location):
         return [path for path, shard in shards if not path.is_file() or digest_of(str(path)) != shard.checksum]
 
     def finished(self, key: str) -> Receipt | None:
-        receipt = read_versioned(self.job(key) / RECEIPT, Receipt)
+        try:
+            receipt = read_versioned(self.job(key) / RECEIPT, Receipt)
+        except PermissionError:
+            raise StorageError(
+                f"{shown(self.job(key))} holds this data, but its owner lets no one else read it. Ask for access, or "
+                "choose another cache_dir."
+            ) from None
         return receipt if receipt and receipt.key == key and self.is_whole(receipt) else None
 
     def lock(self, key: str, *, wait: bool = True) -> locks.Lock | None:
         with writing_to(self.root):
-            self.work.mkdir(parents=True, exist_ok=True)
+            shared_folder(self.work)
             return (locks.acquire if wait else locks.try_acquire)(self.work / f"{key}.lock")
 
     def discard(self, key: str) -> None:
         """Remove a job. Readers that have mapped its shards keep them."""
-        with self.lock(key) or nullcontext(), writing_to(self.root), suppress(FileNotFoundError):
-            shutil.rmtree(self.job(key).rename(temporary_name(self.work / key)))
+        with self.lock(key) or nullcontext(), writing_to(self.root):
+            self._remove(key)
 
     @contextmanager
     def _staging(self, key: str) -> Iterator[Path]:
@@ -150,10 +170,36 @@ class Cache(Location):
             (folder / UNFLUSHED).write_bytes(_this_boot())
             yield folder
 
-    def _place(self, folder: Path, receipt: Receipt) -> None:
+    def _place(self, folder: Path, receipt: Receipt, force: bool) -> Receipt:
+        """The first commit wins, also without locks. Shards are replaced only if they differ or are damaged."""
         (folder / RECEIPT).write_bytes(msgspec.json.encode(receipt))
-        self.job(receipt.key).parent.mkdir(exist_ok=True)
-        replace_folder(folder, self.job(receipt.key), temporary_name(self.work / receipt.key))
+        shared_folder((job := self.job(receipt.key)).parent)
+        while not renamed(folder, job):
+            earlier = read_versioned(job / RECEIPT, Receipt)
+            if earlier and not self.damaged(earlier):
+                if not force:
+                    return earlier
+                if earlier.written == receipt.written:
+                    put(job / RECEIPT, msgspec.json.encode(receipt), like_folder=True)
+                    break
+            self._remove(receipt.key)
+        return receipt
+
+    def _remove(self, key: str) -> None:
+        """What `.map` made of its shards is still there, so each removal gives its stores another fingerprint."""
+        with suppress(FileNotFoundError):
+            aside = self.job(key).rename(temporary_name(self.work / key))
+            shared_folder(self.replaced)
+            (self.replaced / aside.name).touch()
+            shutil.rmtree(aside, ignore_errors=True)
+
+    def fingerprint(self, manifest: Manifest) -> str:
+        keys = {receipt.key for receipt in manifest.jobs}
+        marks = sorted(name for name in names_in(self.replaced) if name[:32] in keys)
+        return key_of(manifest.fingerprint, marks) if marks else manifest.fingerprint
+
+    def check_shard_count(self, count: int) -> None:
+        refuse_too_many_shards(count)
 
     def gate(self, *, shared: bool) -> locks.Lock:
         """Pruning holds this alone, so that no store comes into use while it decides what to remove."""
@@ -163,11 +209,11 @@ class Cache(Location):
         """Keep a store and its jobs from being pruned. Given `jobs`, the store is registered if it is new."""
         folder = self.home(name)
         with writing_to(self.root):
-            self.root.mkdir(parents=True, exist_ok=True)
+            shared_folder(self.root)
             with self.gate(shared=True):
                 if jobs is not None:
-                    folder.mkdir(parents=True, exist_ok=True)
-                    put(folder / JOBS, msgspec.json.encode(jobs))
+                    shared_folder(folder)
+                    put(folder / JOBS, msgspec.json.encode(jobs), like_folder=True)
                 lease = locks.acquire(folder / LEASE, shared=True)
         with suppress(OSError):
             os.utime(folder / LEASE)  # the time of last use

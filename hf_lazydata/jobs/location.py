@@ -28,22 +28,24 @@ class Location(ABC):
     root: Path | Remote
     remedy = "Run `hf-lazydata verify --repair`, then load again"  # for damage
 
-    def commit(self, key: str, max_shard_bytes: int, run: Callable[[ShardWriter], object]) -> Receipt:
+    def commit(self, key: str, max_shard_bytes: int, run: Callable[[ShardWriter], object], force: bool) -> Receipt:
         """Run a job, whose lock the caller holds, and store what it writes with the facts that it returns."""
         with self._staging(key) as folder, closing(ShardWriter(folder, max_shard_bytes)) as writer:
             ours = set(os.listdir(folder))
             facts, shards = raw(run(writer)), writer.finish()
             others = sorted(set(os.listdir(folder)) - ours - {shard.name for shard in shards})
             files = [Shard.of(folder / name) for name in others]
-            self._place(folder, receipt := Receipt(key=key, shards=shards, facts=facts, files=files))
-        return receipt
+            return self._place(folder, Receipt(key=key, shards=shards, facts=facts, files=files), force)
 
     @abstractmethod
     def _staging(self, key: str) -> AbstractContextManager[Path]: ...
 
     @abstractmethod
-    def _place(self, folder: Path, receipt: Receipt) -> None:
-        """Make a staged job visible, whole or not at all."""
+    def _place(self, folder: Path, receipt: Receipt, force: bool) -> Receipt:
+        """Make a staged job visible, whole or not at all. The receipt that then holds may be that of an earlier run."""
+
+    def check_shard_count(self, count: int) -> None:  # noqa: B027
+        """Raise if a store of so many shards could not be opened here."""
 
     @abstractmethod
     def finished(self, key: str) -> Receipt | None:
@@ -135,8 +137,9 @@ class Folder(Location):
     def _staging(self, key: str) -> AbstractContextManager[Path]:
         return nullcontext(self._staged)
 
-    def _place(self, folder: Path, receipt: Receipt) -> None:
+    def _place(self, folder: Path, receipt: Receipt, force: bool) -> Receipt:
         """It takes its place together with the manifest."""
+        return receipt
 
     def publish(self, name: str, manifest: Manifest, attached: Mapping[str, bytes]) -> None:
         put_files(self._staged, {**attached, MANIFEST: msgspec.json.encode(manifest)})

@@ -5,10 +5,11 @@ from typing import Any, Literal
 
 import datasets
 
+from hf_lazydata.io.atomic import OWN_FOLDER
 from hf_lazydata.io.files import PathLike
 from hf_lazydata.io.remote import Remote
 from hf_lazydata.io.service import is_url
-from hf_lazydata.jobs.cache import FOLDER, Cache
+from hf_lazydata.jobs.cache import Cache
 from hf_lazydata.jobs.location import Location
 from hf_lazydata.jobs.remote_cache import RemoteCache
 from hf_lazydata.jobs.running import Execution
@@ -131,5 +132,5 @@ class BuildOptions(RemoteOptions, ShardOptions, WriteOptions):
     def location(self) -> Location:
         if not is_url(self.cache_dir):
             return self.cache
-        root = Remote.of(str(self.cache_dir), self.storage_options) / FOLDER
+        root = Remote.of(str(self.cache_dir), self.storage_options) / OWN_FOLDER
         return RemoteCache(root, self.cache, self.shard_cache_bytes)

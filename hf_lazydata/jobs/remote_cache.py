@@ -21,7 +21,7 @@ from hf_lazydata.base.keys import Hash
 from hf_lazydata.base.threads import concurrently
 from hf_lazydata.errors import NotFoundError, OptionError, StorageError, shown
 from hf_lazydata.io import locks
-from hf_lazydata.io.atomic import flush_file, put_files, writing_to
+from hf_lazydata.io.atomic import flush_file, put_files, shared_folder, writing_to
 from hf_lazydata.io.listing import children
 from hf_lazydata.io.remote import Remote
 from hf_lazydata.io.service import Status
@@ -94,7 +94,7 @@ class ShardCache:
             )
         path = self._path(shard)
         with writing_to(self.folder):
-            self.folder.mkdir(parents=True, exist_ok=True)
+            shared_folder(self.folder)
             with locks.acquire(path.with_suffix(".lock")):
                 if not path.exists() or path.stat().st_size != shard.bytes:
                     self._fetch(path, shard.bytes, blocks())
@@ -139,9 +139,10 @@ class RemoteCache(Location):
         with tempfile.TemporaryDirectory(prefix="hf_lazydata-") as folder, writing_to(folder):
             yield Path(folder)
 
-    def _place(self, folder: Path, receipt: Receipt) -> None:
+    def _place(self, folder: Path, receipt: Receipt, force: bool) -> Receipt:
         files = {self.file(receipt.key, each).name: folder / each.name for each in receipt.written}
         put_files(self._job(receipt.key), {**files, RECEIPT: msgspec.json.encode(receipt)}, RECEIPT)
+        return receipt
 
     def publish(self, name: str, manifest: Manifest, attached: Mapping[str, bytes]) -> None:
         if read_versioned(self.home(name) / MANIFEST, Manifest) != manifest:

@@ -40,13 +40,15 @@ class Job(Generic[Work]):
 class Execution(NamedTuple):
     """Jobs run on `processes` workers or, if that is 1 or None, on `threads` threads of this process.
 
-    `on_ray` runs them on a cluster instead, where `processes` limits how many run at once.
+    `on_ray` runs them on a cluster instead, where `processes` limits how many run at once. `again` runs
+    finished jobs too, as `force` does, but keeps what they first wrote.
     """
 
     force: bool = False
     processes: int | None = None
     threads: int = 1
     on_ray: bool = False
+    again: bool = False
 
 
 class Task(Generic[Work]):
@@ -67,6 +69,9 @@ class Task(Generic[Work]):
     def key_for(self, *parts: Key) -> str:
         return revised_key(self.revision, KEY_SCHEME, *parts)
 
+    def run(self, jobs: Sequence[Job[Work]], location: Location, execution: Execution) -> tuple[list[Receipt], int]:
+        return run_jobs(self, jobs, location, execution)
+
     def start(self, left: list[Job[Work]], execution: Execution) -> AbstractContextManager[Advance]:
         """Is called with the jobs that are left to do, and gives their progress bar."""
         return nullcontext(lambda _: None)
@@ -86,7 +91,7 @@ class _Attempt(Generic[Work]):
 
     task: Task[Work]
     location: Location
-    force: bool
+    execution: Execution
     wait: bool
 
     def __call__(self, job: Job[Work], advance: Advance) -> tuple[Receipt, bool] | None:
@@ -95,10 +100,11 @@ class _Attempt(Generic[Work]):
         if (lock := location.lock(job.key, wait=self.wait)) is None:
             return None
         with lock:
-            if not self.force and (receipt := location.finished(job.key)):
+            force = self.execution.force
+            if not (force or self.execution.again) and (receipt := location.finished(job.key)):
                 advance(job.size)
                 return receipt, False
-            return location.commit(job.key, task.max_shard_bytes, lambda out: task(job.work, out, advance)), True
+            return location.commit(job.key, task.max_shard_bytes, lambda out: task(job.work, out, advance), force), True
 
 
 def _in_threads(
@@ -128,7 +134,7 @@ def may_start_processes() -> bool:
 def _results(
     attempt: _Attempt[Work], jobs: Sequence[Job[Work]], execution: Execution, advance: Advance
 ) -> Iterator[tuple[Job[Work], tuple[Receipt, bool] | None]]:
-    _, processes, threads, on_ray = execution
+    _, processes, threads, on_ray, _ = execution
     if on_ray:
         return map_on_ray(attempt, jobs, processes, advance)
     if len(jobs) > 1 and processes and processes > 1 and may_start_processes():
@@ -144,7 +150,8 @@ def run_jobs(
 ) -> tuple[list[Receipt], int]:
     """The receipts of `jobs` in order, and how many ran here."""
     distinct = {job.key: job for job in reversed(jobs)}
-    done = {} if execution.force else {receipt.key: receipt for receipt in location.all_finished(distinct) if receipt}
+    wanted = () if execution.force or execution.again else distinct
+    done = {receipt.key: receipt for receipt in location.all_finished(wanted) if receipt}
     left = [job for job in jobs if job.key not in done and distinct[job.key] is job]
     ran = 0
     if left:
@@ -153,7 +160,7 @@ def run_jobs(
         with task.start(left, execution) as advance:
             # Jobs that others hold are passed over at first, so processes that share a cache share the work.
             for wait in (False, True):
-                attempt = _Attempt(task, location, execution.force, wait)
+                attempt = _Attempt(task, location, execution, wait)
                 for job, result in _results(attempt, left, execution, advance) if left else ():
                     if result:
                         done[job.key] = result[0]

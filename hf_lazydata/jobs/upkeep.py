@@ -11,7 +11,7 @@ import msgspec
 
 from hf_lazydata.io import locks
 from hf_lazydata.jobs.cache import JOBS, LEASE, Cache
-from hf_lazydata.jobs.manifest import MANIFEST, RECEIPT, Manifest, Receipt, read_versioned
+from hf_lazydata.jobs.manifest import MANIFEST, RECEIPT, Manifest, Receipt, Stored, read_versioned
 
 KEY = "[0-9a-f]{32}"
 TEMPORARY = rf"\.{KEY}\.tmp"
@@ -26,7 +26,9 @@ HASH_FILE = re.compile(rf"[0-9a-f]{{2}}\.json({TEMPORARY})?")
 
 
 def _entries(folder: Path, name: str | re.Pattern[str]) -> list[Path]:
-    paths = folder.iterdir() if folder.is_dir() else ()
+    paths: list[Path] = []
+    with suppress(FileNotFoundError, NotADirectoryError, PermissionError):  # what others keep private is left alone
+        paths = list(folder.iterdir())
     return sorted(path for path in paths if re.fullmatch(name, path.name) and not path.is_symlink())
 
 
@@ -51,6 +53,7 @@ class Entry:
     manifest: Manifest | None  # None for a build that did not finish
     last_used: float
     in_use: bool
+    is_private: bool  # to another user, and so never pruned
 
 
 def _in_use(lease: Path) -> bool:
@@ -62,13 +65,19 @@ def _in_use(lease: Path) -> bool:
 
 def entries(cache: Cache) -> Iterator[Entry]:
     for path in _entries(cache.root / "stores", KEY):
-        if (path / LEASE).is_file():
-            manifest = read_versioned(path / MANIFEST, Manifest)
+        if os.path.isfile(path / LEASE):
+            manifest, is_private = None, False
+            try:
+                manifest = read_versioned(path / MANIFEST, Manifest)
+            except PermissionError:
+                is_private = True
             try:
                 jobs = msgspec.json.decode((path / JOBS).read_bytes(), type=list[str])
             except (OSError, ValueError):
                 jobs = [receipt.key for receipt in manifest.jobs] if manifest else []
-            yield Entry(path, jobs, manifest, (path / LEASE).stat().st_mtime, _in_use(path / LEASE))
+            yield Entry(
+                path, jobs, manifest, (path / LEASE).stat().st_mtime, is_private or _in_use(path / LEASE), is_private
+            )
 
 
 def job_bytes(cache: Cache, keys: Iterable[str]) -> int:
@@ -122,7 +131,7 @@ def prune(cache: Cache, chosen: Callable[[Entry], bool], *, everything: bool, dr
                 kept.append(entry)
         for folder in _leftovers(cache, kept):
             if lock := cache.lock(folder.name[:32], wait=False):
-                with lock:
+                with lock, suppress(PermissionError):
                     read_versioned(folder / RECEIPT, Receipt)  # refuses what a newer release wrote
                     remove(folder, _entries(folder, JOB_FILE))
         if not dry_run:
@@ -136,12 +145,18 @@ def prune(cache: Cache, chosen: Callable[[Entry], bool], *, everything: bool, dr
     return pruned
 
 
+def _readable(path: Path, cls: type[Stored]) -> Stored | None:
+    with suppress(PermissionError):
+        return read_versioned(path, cls)
+    return None
+
+
 def receipts_of(cache: Cache, store: Path | None) -> list[Receipt]:
     """Those of one store, or of the whole cache."""
     stores = [store] if store else _entries(cache.root / "stores", KEY)
-    manifests = filter(None, (read_versioned(path / MANIFEST, Manifest) for path in stores))
+    manifests = filter(None, (_readable(path / MANIFEST, Manifest) for path in stores))
     listed = {receipt.key: receipt for manifest in manifests for receipt in manifest.jobs}
     keys = list(listed) if store else [path.name for path in _entries(cache.root / "jobs", KEY)]
     # A job's own receipt is the newer, where the job was run again.
-    own = filter(None, (read_versioned(cache.job(key) / RECEIPT, Receipt) for key in keys))
+    own = filter(None, (_readable(cache.job(key) / RECEIPT, Receipt) for key in keys))
     return list((listed | {receipt.key: receipt for receipt in own}).values())

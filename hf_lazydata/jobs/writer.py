@@ -10,13 +10,21 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hf_lazydata.base.keys import Hash
-from hf_lazydata.base.machine import cores
-from hf_lazydata.errors import StorageError, shown
+from hf_lazydata.base.machine import cores, most_mapped_files
+from hf_lazydata.errors import OptionError, StorageError, shown
 from hf_lazydata.jobs.manifest import Shard
 
 END_MARK_BYTES = 8
 
 ROW_GROUP_BYTES = 100_000_000
+
+
+def refuse_too_many_shards(count: int) -> None:
+    if count > most_mapped_files():
+        raise OptionError(
+            f"This makes at least {count:,} shards, and a process can map only {most_mapped_files():,}. Raise "
+            "max_shard_size, and piece_size if you have lowered it, or stream from a cache in a bucket."
+        )
 
 
 class _HashedFile:
@@ -52,6 +60,7 @@ class ShardWriter:
 
     def _open(self, schema: pa.Schema) -> None:
         self._end_shard()
+        refuse_too_many_shards(len(self._shards) + 1)
         self._file = _HashedFile(self.folder / f"{len(self._shards):05d}.arrow")
         self._stream = pa.ipc.new_stream(self._file, schema)
         self._schema, self._rows = schema, 0

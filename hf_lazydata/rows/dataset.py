@@ -4,6 +4,7 @@ import copy
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self, TypeAlias, cast
 
 import datasets
@@ -14,11 +15,12 @@ from hf_lazydata.base.ragged import Array, runs
 from hf_lazydata.base.releases import InMemoryTable, embed_table_storage
 from hf_lazydata.engines.decoding import Decoder, decoder_of
 from hf_lazydata.errors import InputError, OptionError
+from hf_lazydata.jobs.cache import Cache
 from hf_lazydata.rows.lazy_table import LazyTable
 from hf_lazydata.rows.passages import Passage, passages_of
 from hf_lazydata.rows.rows import Accounts, DocumentRows, RowPart, Rows
 from hf_lazydata.rows.shown import shown, shown_schema
-from hf_lazydata.rows.stream import Shards
+from hf_lazydata.rows.stream import Shards, shards_behind
 from hf_lazydata.rows.table import TableRows
 from hf_lazydata.stores.documents import Documents
 from hf_lazydata.stores.report import Report
@@ -171,6 +173,15 @@ class DatasetRows(Rows):
         stored = datasets.Dataset(InMemoryTable(table), indices_table=dataset._indices, fingerprint="stored")
         return DatasetRows(stored).batches()
 
+    def verify(self) -> None:
+        if isinstance(table := self._dataset.data, LazyTable):
+            table.source.verify()
+            return
+        links = (Path(each["filename"]) for each in self._dataset.cache_files)  # those of a ShardedBuilder
+        for home in {link.parent for link in links if link.is_symlink()}:
+            if cache := Cache.around(home):
+                ShardStore.open(cache, home.name).verify()
+
     def at_random(self) -> Rows:
         made, dataset = self._made, self._dataset
         is_as_made = made is not None and self.is_whole and dataset.column_names == made.shown_schema.names
@@ -234,6 +245,10 @@ class StreamRows(Rows):
 
     def batches(self, part: RowPart = None) -> Iterator[pa.RecordBatch]:
         return _embedded(_tables_of(self._stream), self._stream.features)
+
+    def verify(self) -> None:
+        if shards := shards_behind(self._stream):
+            shards.rows.verify()
 
     def at_random(self) -> Rows:
         if self._made is None or (rows := self._made.as_paged()) is None:

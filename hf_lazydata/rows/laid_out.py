@@ -163,6 +163,9 @@ class LaidOut(MadeRows):
             tokens_dropped=dict(+counts),
         )
 
+    def verify(self) -> None:
+        (self.home if self.home is not None and self.is_written else self.documents.store).verify()
+
     def summary(self) -> Summary:
         return self.documents.summary()
 

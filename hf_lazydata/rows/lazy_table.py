@@ -43,6 +43,8 @@ class Readable(Protocol):
 
     def __len__(self) -> int: ...
 
+    def verify(self) -> None: ...
+
     def read(self, rows: range | Array, names: Sequence[str]) -> Iterable[list[pa.Array]]:
         """Those columns, in batches."""
 
@@ -54,6 +56,7 @@ class _WriteTable(Task["LazyTable"]):
     kind, max_shard_bytes = "table", 500_000_000
 
     def __call__(self, work: "LazyTable", writer: ShardWriter, advance: Advance) -> None:
+        work.source.verify()
         for batch in work.to_reader():
             writer.write(batch)
 
@@ -209,6 +212,10 @@ class Joined:
         if not all(keys):
             return None
         return key_of(keys, [(str(table.rows), list(table.origins.items())) for table in self.tables])
+
+    def verify(self) -> None:
+        for table in (table for table in self.tables if isinstance(table, LazyTable)):
+            table.source.verify()
 
     def _conformed(self, table: pa.Table, names: Sequence[str]) -> pa.Table:
         fields = [self.shown_schema.field(name) for name in names]

@@ -210,6 +210,10 @@ class MixedRows(MadeRows):
     def report(self) -> Report:
         return Report.of_rows(len(self), int(self.lengths().sum()))
 
+    def verify(self) -> None:
+        for rows in self.traced.values():
+            rows.verify()
+
     def summary(self) -> Summary:
         lengths, names = self.lengths(), [str(name) for name, source in self.sources.items() if source.draws]
         tokens = [int(lengths[where].sum()) for _, where, _ in self._spread(np.arange(len(self)), self.epoch)]

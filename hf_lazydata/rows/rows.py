@@ -75,6 +75,9 @@ class Rows(ABC):
     def batches(self, part: RowPart = None) -> Iterator[pa.RecordBatch]:
         raise OptionError(f"A {type(self).__name__} cannot be read in order. Pass it to lazy.Loader.")
 
+    def verify(self) -> None:  # noqa: B027
+        """Raise if the shards behind them are damaged. A copy would pass every later check."""
+
     def stored_batches(self) -> Iterator[pa.RecordBatch]:
         """With no padding, and in the types that they are stored in."""
         return self.batches()
@@ -227,6 +230,9 @@ class DocumentRows(Rows):
                 yield pa.record_batch({"text": rows.to_binary().cast(pa.large_string())})
             else:
                 yield as_batch({"input_ids": rows, **({LOSS_MASK: next(masks)} if masks else {})})
+
+    def verify(self) -> None:
+        self._store.verify()
 
     def take(self, indices: Array, epoch: int) -> Columns:
         documents = self._documents

@@ -16,6 +16,7 @@ from typing import cast
 from hf_lazydata.errors import InputError, NotFoundError, OptionError, shown, without_credentials
 from hf_lazydata.io import listing
 from hf_lazydata.io.files import PathLike, unreadable
+from hf_lazydata.io.hub import look_again
 from hf_lazydata.io.remote import Remote
 from hf_lazydata.io.service import StorageOptions, is_url
 from hf_lazydata.sources.company import PassedOver, is_hidden, sorted_out
@@ -160,6 +161,7 @@ class _Folder:
 
 def folder_splits(folder: str, config: str | None) -> dict[str, FileList]:
     """The files of each split of a local or remote folder."""
+    look_again()
     return _Folder(folder).splits(config)
 
 
@@ -215,6 +217,7 @@ def find_files(
     """The files of each pattern in turn. A pattern that matches nothing is an error."""
     if isinstance(patterns, FileList):
         return patterns
+    look_again()
     if isinstance(patterns, str | os.PathLike) or not isinstance(patterns, Iterable):
         patterns = [patterns]
     elif isinstance(patterns, set | frozenset):

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import msgspec
 
 from hf_lazydata.base.keys import Hash
-from hf_lazydata.io.atomic import put
-from hf_lazydata.io.files import Stamp
+from hf_lazydata.io.atomic import put, shared_folder
+from hf_lazydata.io.files import Stamp, digest_of
 from hf_lazydata.sources.formats import Format
 from hf_lazydata.sources.scan import Extent
 
@@ -50,14 +50,22 @@ class HashMemo:
         return Memory(stamp, {}, {}) if self._forget or not stamp.vouches else self._known(path, stamp)
 
     def remember(self, path: str, learned: Memory) -> None:
+        if learned.stamp.is_recent:
+            return
         (file, name), (stamp, extents, formats) = self._locate(path), self._known(path, learned.stamp)
         self._files[file][name] = Memory(stamp, extents | learned.extents, formats | learned.formats)
         self._changed.add(file)
+
+    def digest(self, path: str, stamp: Stamp) -> str:
+        """Of a whole local file."""
+        if (extents := self.recall(path, stamp).extents.get(WHOLE)) is None:
+            self.remember(path, Memory(stamp, {WHOLE: (extents := [Extent(0, stamp.size, digest_of(path))])}))
+        return extents[0].digest
 
     def save(self) -> None:
         """Call once the jobs have confirmed the hashes. A read-only cache just remembers nothing new."""
         with suppress(OSError):
             for file in self._changed:
-                self._folder.mkdir(parents=True, exist_ok=True)
+                shared_folder(self._folder)
                 put(self._folder / f"{file}.json", msgspec.json.encode(self._files[file]))
         self._changed.clear()

@@ -18,7 +18,7 @@ from hf_lazydata.jobs.cache import Cache
 from hf_lazydata.jobs.location import Folder, Location
 from hf_lazydata.jobs.manifest import MANIFEST, Facts, Manifest, Receipt, Shard, raw, read_versioned
 from hf_lazydata.jobs.remote_cache import RemoteCache
-from hf_lazydata.jobs.running import Execution, Job, Task, Work, run_jobs
+from hf_lazydata.jobs.running import Execution, Job, Task, Work
 from hf_lazydata.jobs.writer import ShardWriter
 from hf_lazydata.stores.column import Column, chunks_of
 from hf_lazydata.stores.documents import Documents, Store
@@ -77,9 +77,12 @@ class ShardStore(Store):
         """Run the jobs that are not finished, then write the manifest."""
         keys = [job.key for job in jobs]
         name = key_of(task.kind, keys, task.variant)
-        earlier = read_versioned(location.home(name) / MANIFEST, Manifest)
+        earlier = None
+        with suppress(PermissionError):  # its jobs have the words for that
+            earlier = read_versioned(location.home(name) / MANIFEST, Manifest)
         with location.building(name, keys) as lease:
-            receipts, ran = run_jobs(task, jobs, location, execution)
+            receipts, ran = task.run(jobs, location, execution)
+            location.check_shard_count(sum(len(receipt.shards) for receipt in receipts))
             facts, attached = task.describe(jobs, receipts)
             store = cls(location, name, Manifest(kind=task.kind, facts=raw(facts), jobs=receipts), lease, ran)
             try:

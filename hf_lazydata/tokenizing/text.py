@@ -235,6 +235,8 @@ class Tokenize(Task[Piece]):
             jobs = list(
                 map(job, source.pieces(Division(piece_bytes, memo, self.find_cut, self.coding_key, is_finished)))
             )
+            # Stored tokens seldom take less than a quarter of their input.
+            location.check_shard_count(sum(job.size // 4 // self.max_shard_bytes + 1 for job in jobs))
             store = TokenStore.build(self, jobs, location, self._execution(source, options))
         memo.save()
         return store

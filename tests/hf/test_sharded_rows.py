@@ -26,7 +26,11 @@ def builder(base, features, make, items=3, method="_generate_examples", **option
         sizes = {"train": items, "test": 1}
         return [datasets.SplitGenerator(name, {"parts": list(range(size))}) for name, size in sizes.items()]
 
-    members = {"_info": lambda self: datasets.DatasetInfo(features=features), "_split_generators": splits}
+    members = {
+        "_info": lambda self: datasets.DatasetInfo(features=features),
+        "_split_generators": splits,
+        "DIVIDE": "parts",
+    }
     return type("Sample", (base,), {**members, method: generate, "__module__": "tests.support"})(**options)
 
 

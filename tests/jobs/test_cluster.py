@@ -35,6 +35,7 @@ import os, signal, datasets, hf_lazydata as lazy
 from .util import shape
 
 class Notes(lazy.ShardedBuilder):
+    DIVIDE = "files"
     def _info(self):
         return datasets.DatasetInfo()
     def _split_generators(self, dl_manager):

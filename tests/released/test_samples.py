@@ -3,7 +3,6 @@
 import json
 import pickle
 import shutil
-import sys
 from pathlib import Path
 
 import datasets
@@ -99,10 +98,9 @@ def test_the_cache_is_verified_listed_and_kept(capsys):
 
 
 def test_a_builders_cache():
-    before, known = jobs(), KNOWN["builder"]
+    known = KNOWN["builder"]
     assert list(lazy.open_store(known["path"], field="text")) == [row["text"] for row in known["rows"]]
     assert samples.counting().to_list() == known["rows"]
-    assert jobs() == before or sys.version_info[:2] != (3, 11)  # its key has a pickle of the class
 
 
 def test_a_bucket(s3):

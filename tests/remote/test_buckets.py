@@ -133,6 +133,8 @@ def test_chats(s3, tmp_path):
 
 
 class Words(lazy.ShardedBuilder):
+    DIVIDE = "urls"
+
     def _info(self):
         return datasets.DatasetInfo()
 

@@ -2,12 +2,14 @@
 
 import builtins
 import importlib
+import os
 from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
 import datasets
 
+from hf_lazydata.base.releases import audio_channels
 from hf_lazydata.errors import MissingPackageError, ScriptError
 
 BEAM = (
@@ -69,6 +71,35 @@ class OldFeatures(datasets.Features, metaclass=_FeaturesType):  # type: ignore[m
             return super().encode_example(adapt(example) if (adapt := adapter(self)) else example)
 
 
+class _AudioType(type):
+    def __call__(
+        cls, sampling_rate: int | None = None, mono: bool | None = None, *arguments: Any, **options: Any
+    ) -> Any:
+        options |= dict(zip(("decode", "id"), arguments, strict=False))
+        return datasets.Audio(sampling_rate, **audio_channels(bool(mono)) | options)
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, datasets.Audio)
+
+
+class OldAudio(metaclass=_AudioType):
+    """Calling it gives a plain `Audio`."""
+
+
+def encode_audio(stock: Callable[..., Any], feature: Any, value: Any) -> Any:
+    """The stock method asks for torchcodec even where a file or its bytes are stored as they are."""
+    try:
+        return stock(feature, value)
+    except ImportError:
+        given = (
+            value if isinstance(value, dict) else {"bytes" if isinstance(value, bytes | bytearray) else "path": value}
+        )
+        path, data = given.get("path") and os.fspath(given["path"]), given.get("bytes")
+        if "array" in given or (path or "").endswith("pcm") or (path is None and data is None):
+            raise
+        return {"bytes": None if path and os.path.isfile(path) else data, "path": path}
+
+
 class _TaskTemplate:
     """Templates only described a dataset, so they are accepted and left out."""
 
@@ -113,7 +144,7 @@ class _Overlay(ModuleType):
 def _overlays() -> dict[str, ModuleType]:
     tasks = {name: type(name, (_TaskTemplate,), {}) for name in TASKS}
     sequence, info, beam = (
-        {"Sequence": OldSequence, "Features": OldFeatures},
+        {"Sequence": OldSequence, "Features": OldFeatures, "Audio": OldAudio},
         {"DatasetInfo": OldDatasetInfo},
         _BeamBasedBuilder,
     )

@@ -6,7 +6,9 @@ So an edited script is a new module, and a worker process finds the same code by
 import ast
 import importlib
 import posixpath
+import sys
 from collections.abc import Iterator
+from types import ModuleType
 from typing import Any
 
 from hf_lazydata.base.keys import Hash, key_of
@@ -15,6 +17,7 @@ from hf_lazydata.hf.scripts import loaded
 from hf_lazydata.hf.scripts.locating import Script
 from hf_lazydata.hf.scripts.revived import REVIVED
 from hf_lazydata.io.atomic import put, writing_to
+from hf_lazydata.io.watching import Recording, Watcher
 
 
 def _imported(file: str, source: bytes, shown_as: str) -> Iterator[str]:
@@ -66,6 +69,21 @@ def sources_of(cls: type[Any]) -> dict[str, bytes]:
     }
 
 
+def _imported_afresh(package: str, name: str) -> ModuleType:
+    """A script is imported again if a file that it read on import has changed. Those files are part of its key."""
+    watcher, module = Watcher([loaded.folder()]), sys.modules.get(f"{package}.{name}")
+    if module and not watcher.changes(vars(module).get("__reads__", [])):
+        return module
+    for each in [each for each in sys.modules if each.startswith(package)]:
+        del sys.modules[each]
+    with Recording(watcher) as recording:
+        module = importlib.import_module(f"{package}.{name}")
+    vars(module)["__reads__"] = reads = [read for read in recording.reads if read.what != "module"]
+    if hasattr(module, REVIVED):
+        getattr(module, REVIVED)._READ_ON_IMPORT = key_of([read.digest or read.state for read in reads])
+    return module
+
+
 def load_builder(script: Script) -> tuple[type[Any], str]:
     """Run the script. Returns its builder class, and a key for its code."""
     sources = _sources(script)
@@ -73,7 +91,7 @@ def load_builder(script: Script) -> tuple[type[Any], str]:
     sources[f"{module_name}.py"] = sources.pop(script.file)
     key = key_of({file: Hash(source).hexdigest() for file, source in sources.items()})
     install({f"script_{key}/{file}": source for file, source in sources.items()})
-    module = importlib.import_module(f"{loaded.__name__}.script_{key}.{module_name}")
+    module = _imported_afresh(f"{loaded.__name__}.script_{key}", module_name)
     if not hasattr(module, REVIVED):
         raise ScriptError(
             f"{shown(script.where)} defines no complete builder. It needs a subclass of lazy.ShardedBuilder or "

@@ -2,23 +2,34 @@
 
 import inspect
 import json
+import os
 import sys
+import uuid
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 import datasets
+import msgspec
+from huggingface_hub.constants import HF_HUB_CACHE
 
-from hf_lazydata.base.releases import extend_module_for_streaming
+from hf_lazydata.base.keys import key_of
+from hf_lazydata.base.releases import BUILDER_STATE, extend_module_for_streaming
 from hf_lazydata.errors import ScriptError
 from hf_lazydata.hf.downloads import download_manager
-from hf_lazydata.hf.own_cache import OwnCacheBuilder, undefined_methods
+from hf_lazydata.hf.own_cache import OwnCacheBuilder, undefined_methods, with_its_own_config
 from hf_lazydata.hf.scripts.old_api import OldFeatures, adapter
-from hf_lazydata.hf.sharded.inputs import named_paths, stamps_key
+from hf_lazydata.hf.sharded.code import code_key, keeping_its_key
+from hf_lazydata.hf.sharded.inputs import arguments_key, named_paths
+from hf_lazydata.io.listing import names_in
+from hf_lazydata.io.service import is_url
+from hf_lazydata.io.watching import Read, Recording, Watcher, current_recording
 
 REVIVED = "_RevivedBuilder"
 INPUTS = "hf_lazydata_inputs.json"
+READS = "hf_lazydata_reads"
 
 # For each script's package, the credentials with which its modules stream.
 _download_configs: dict[str, datasets.DownloadConfig] = {}
@@ -41,7 +52,8 @@ Base: Any = object
 
 class _Revived(Base):  # type: ignore[misc]
     def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
+        with with_its_own_config(self):
+            super().__init__(*arguments, **options)
         if self.base_path and self.base_path.startswith("hf://datasets/"):
             # Set late: datasets would refuse local data_files for a builder that has a repository.
             self.repo_id = self.base_path.removeprefix("hf://datasets/").partition("@")[0]
@@ -83,38 +95,73 @@ class _OldExamples(Base):  # type: ignore[misc]
         return ((key, adapt(example)) for key, example in examples) if adapt else examples
 
 
+class _Inputs(msgspec.Struct):
+    key: str
+    reads: list[Read]
+
+
 class _WatchesInputs(Base):  # type: ignore[misc]
-    """The cache of a stock builder never looks at its input again. This rebuilds it when a local input changes."""
+    """The cache of a stock builder never looks at its input again. This rebuilds it when what it read has changed."""
+
+    def _watcher(self) -> Watcher:
+        ignored = [self._cache_dir_root, self._cache_downloaded_dir, HF_HUB_CACHE, datasets.config.HF_MODULES_CACHE]
+        return Watcher(ignored)
+
+    def _is_stale(self, note: bytes, key: str) -> bool:
+        """Inputs may be deleted, all of them, once they are built."""
+        try:
+            inputs = msgspec.json.decode(note, type=_Inputs)
+        except msgspec.ValidationError:  # release 0.1 noted less, so its rows serve only if their input is gone
+            return any(map(os.path.exists, json.loads(note)))
+        files = [read.path for read in inputs.reads if read.what in ("file", "tree") and read.state]
+        listed = (names_in(Path(read.path)) for read in inputs.reads if read.what == "listing")
+        are_gone = files and not any(map(os.path.exists, files)) and not any(listed)
+        return inputs.key != key or bool(not are_gone and self._watcher().changes(inputs.reads))
 
     def download_and_prepare(self, output_dir: str | None = None, **arguments: Any) -> None:
-        note = Path(self._cache_dir, INPUTS)
+        note, self._inputs_key = (
+            Path(self._cache_dir, INPUTS),
+            key_of(code_key(type(self)), arguments_key(self.config.data_files)),
+        )
         mode = datasets.DownloadMode(arguments.get("download_mode") or "reuse_dataset_if_exists")
         if output_dir is None and mode == datasets.DownloadMode.REUSE_DATASET_IF_EXISTS and note.is_file():
-            recorded = json.loads(note.read_text())
-            # Inputs may be deleted once they are built.
-            if any(Path(path).exists() and self._stamps(path) != key for path, key in recorded.items()):
+            if self._is_stale(note.read_bytes(), self._inputs_key):
                 arguments["download_mode"] = datasets.DownloadMode.REUSE_CACHE_IF_EXISTS
                 self.info.splits = None  # or the new sizes would be checked against the old
         elif mode != datasets.DownloadMode.REUSE_DATASET_IF_EXISTS and note.is_file():
             self.info.splits = None
         arguments["dl_manager"] = download_manager(self, self._cache_downloaded_dir, arguments)
-        self._inputs: dict[str, str] = {}
         super().download_and_prepare(output_dir, **arguments)
 
-    def _stamps(self, path: str) -> str:
-        return stamps_key(path, self._cache_dir_root)
+    @contextmanager
+    def _recorded(self, *named: object) -> Iterator[None]:
+        """Each process leaves what it has read in the folder that is being built."""
+        with Recording(watcher := self._watcher()) as recording:
+            for path in named_paths(named):
+                if not is_url(path) and not os.path.abspath(path).startswith(watcher.ignored):
+                    recording.name(path)
+            yield
+        if self._output_dir.startswith(self._cache_dir):
+            Path(self._output_dir, f"{READS}.{uuid.uuid4().hex}").write_bytes(msgspec.json.encode(recording.reads))
 
-    def _prepare_split(self, split_generator: datasets.SplitGenerator, **options: Any) -> None:
-        downloaded = list(getattr(self.dl_manager, "downloaded_paths", {}).values())
-        named = [split_generator.gen_kwargs, downloaded, self.config.data_dir]
-        for path in named_paths(named, self.config.data_dir):
-            if not path.startswith(self._cache_downloaded_dir) and path not in self._inputs:
-                self._inputs[path] = self._stamps(path)
-        super()._prepare_split(split_generator, **options)
+    def _download_and_prepare(self, *arguments: Any, **options: Any) -> None:
+        with keeping_its_key(type(self)), self._recorded(self.config.data_dir, self.config.data_files):
+            own = [vars(self.config), {name: each for name, each in vars(self).items() if name not in BUILDER_STATE}]
+            for path in (path for path in named_paths(own) if not is_url(path)):
+                cast(Recording, current_recording()).name(path, folders=False)
+            super()._download_and_prepare(*arguments, **options)
+
+    def _prepare_split_single(self, gen_kwargs: dict[str, Any], *arguments: Any, **options: Any) -> Iterator[Any]:
+        with self._recorded(gen_kwargs, getattr(self.dl_manager, "downloaded_paths", None)):
+            yield from super()._prepare_split_single(gen_kwargs, *arguments, **options)
 
     def _save_info(self) -> None:
         if self._output_dir.startswith(self._cache_dir):
-            Path(self._output_dir, INPUTS).write_text(json.dumps(self._inputs))
+            reads: set[Read] = set()
+            for file in Path(self._output_dir).glob(f"{READS}.*"):
+                reads.update(msgspec.json.decode(file.read_bytes(), type=list[Read]))
+                file.unlink()
+            Path(self._output_dir, INPUTS).write_bytes(msgspec.json.encode(_Inputs(self._inputs_key, sorted(reads))))
         super()._save_info()
 
     def _get_dataset_fingerprint(self, split: Any) -> str:

@@ -1,15 +1,12 @@
-"""A key for the code behind a builder class: its own modules and the user's modules that those import."""
+"""A key for the code behind a builder class: its own modules, the user's that those import, and their settings."""
 
 import ast
 import importlib.util
 import inspect
 import os
-import site
 import sys
-import sysconfig
 from collections.abc import Iterator
-from contextlib import suppress
-from functools import cache
+from contextlib import contextmanager, suppress
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import CodeType
@@ -18,7 +15,10 @@ from typing import Any
 import psutil
 
 from hf_lazydata.base.keys import key_of, value_key
+from hf_lazydata.base.releases import Hasher
+from hf_lazydata.hf.sharded.inputs import arguments_key
 from hf_lazydata.io.files import digest_of
+from hf_lazydata.io.watching import installed
 
 SCRIPTS = "hf_lazydata.hf.scripts.loaded."
 SHIPPED = "hf_lazydata.builders."
@@ -26,12 +26,8 @@ FRAMEWORK = ("datasets", "hf_lazydata", "builtins", "abc", "typing")
 
 # A module keeps running as it was imported, so its file counts as it was first seen. A reload makes a new spec.
 _first_seen: dict[str, tuple[ModuleSpec, str]] = {}
-
-
-@cache
-def _installed() -> tuple[str, ...]:
-    folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    return tuple(os.path.join(folder, "") for folder in folders)
+# A build may fill a cache or raise a counter. The key of the code after that leads to the one from before.
+_before_building: dict[str, str] = {}
 
 
 def _is_framework(module: str) -> bool:
@@ -65,10 +61,14 @@ def _code_of(value: Any) -> Iterator[CodeType]:
 
 
 def _names_in(code: CodeType) -> Iterator[str]:
+    """With the strings that may name an environment variable or a module."""
     yield from code.co_names
+    looks_up = not {"environ", "getenv", "import_module", "__import__"}.isdisjoint(code.co_names)
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _names_in(constant)
+        elif looks_up and isinstance(constant, str) and constant.replace(".", "").isidentifier():
+            yield f"'{constant}"
 
 
 def _home(value: object) -> str | None:
@@ -94,25 +94,49 @@ def _module_key(spec: ModuleSpec) -> str:
         if spec.name in sys.modules and os.path.getmtime(str(spec.origin)) > psutil.Process().create_time():
             # The file may have been edited since its import, so what is running counts too.
             for each in vars(sys.modules[spec.name]).values():
-                loaded += _code_of(each) if _home(each) == spec.name else [each] * isinstance(each, str | int | float)
+                loaded += _code_of(each) if _home(each) == spec.name else []
         _first_seen[spec.name] = spec, key_of(digest_of(str(spec.origin)), value_key(loaded, f"the module {spec.name}"))
     return _first_seen[spec.name][1]
+
+
+def _names_used(module: str) -> set[str]:
+    values = vars(sys.modules[module]).values() if module in sys.modules else ()
+    return {name for each in values if _home(each) == module for code in _code_of(each) for name in _names_in(code)}
+
+
+def _settings(modules: list[str], names: set[str]) -> Iterator[tuple[str, str]]:
+    """The present values of the globals and the environment variables that the code names."""
+    for module in modules:
+        for name, value in sorted(vars(sys.modules[module]).items()):
+            is_patch = str(_home(value) or type(value).__module__).startswith(
+                "datasets.utils."
+            )  # as `open` and `os` are
+            is_code = is_patch or inspect.ismodule(value) or _home(value) == module
+            if name in names and not name.startswith("__") and not is_code:
+                with suppress(Exception):  # a connection or the like is no setting
+                    is_plain = isinstance(value, str | bytes | list | tuple | dict)
+                    yield name, arguments_key(value) if is_plain else Hasher.hash(value)
+    yield from (
+        (name, ascii(os.environ[name[1:]])) for name in sorted(names) if name[0] == "'" and name[1:] in os.environ
+    )
 
 
 def code_key(cls: type[Any]) -> str:
     own = [each for each in cls.__mro__ if not _is_framework(each.__module__)]
     homes = {each.__module__ for each in own}
     waiting = [name for each in own for name in _modules_used(each, set())]
+    names = set(waiting)
     found: dict[str, ModuleSpec | None] = {"__main__": None}
     while waiting:
-        if (name := waiting.pop()) not in found:
+        if (name := waiting.pop().removeprefix("'")) not in found:
             spec = _spec(name)
             # An installed builder counts, but not the libraries that it uses.
             counts = spec and (
-                name in homes or name.startswith(SHIPPED) or not str(spec.origin).startswith(_installed())
+                name in homes or name.startswith(SHIPPED) or not str(spec.origin).startswith(installed())
             )
             found[name] = spec if counts else None
-            waiting += _imports(spec) if spec and counts else ()
+            if spec and counts:
+                waiting += [*_imports(spec), *(each for each in _names_used(name) if each[0] == "'")]
     # A script's module name is the hash of all its files. An imported class is hashed by its name, others by value.
     modules = sorted(_module_key(spec) for name, spec in found.items() if spec and not name.startswith(SCRIPTS))
     settings = [
@@ -124,4 +148,16 @@ def code_key(cls: type[Any]) -> str:
         for each in own
     ]
     what = f"the builder {cls.__name__}"
-    return key_of([value_key(each, what) for each in own], value_key(settings, what), modules)
+    running = sorted(name for name, spec in found.items() if spec and name in sys.modules)
+    values = list(_settings(running, names.union(*map(_names_used, running))))
+    key = key_of([value_key(each, what) for each in own], arguments_key(settings), modules, values)
+    return _before_building.get(key, key)
+
+
+@contextmanager
+def keeping_its_key(cls: type[Any]) -> Iterator[None]:
+    """Around a build."""
+    before = code_key(cls)
+    yield
+    if (after := code_key(cls)) != before:
+        _before_building[after] = before

@@ -5,6 +5,7 @@ nothing, so it is skipped wherever a batch shows itself to be plain. Any other b
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import datasets
@@ -39,10 +40,18 @@ def _is_plain(feature: Any) -> bool:
     return _is_plain(feature.feature) if isinstance(feature, LISTS) else _is_scalar(feature)
 
 
+def _encoded_image(feature: Any, value: Any) -> Any:
+    """Only pixels need the stock search for arrays and tensors."""
+    is_stored = type(value) in (str, bytes) or (type(value) is dict and type(value.get("bytes")) is bytes)
+    return feature.encode_example(value) if is_stored else _stock_encoded(feature, value)
+
+
 def keeper(feature: Any) -> Callable[[Any], Any] | None:
     """What to hold of a value until its batch is full, since a generator may go on to change it. None: the value."""
     if _is_scalar(feature):
         return None
+    if type(feature) is datasets.Image:
+        return partial(_encoded_image, feature)
     if not _is_plain(feature):
         return lambda value: _stock_encoded(feature, value)
     if isinstance(feature, dict):

@@ -1,10 +1,14 @@
 """The job of a `ShardedBuilder`: its generator's examples or tables, streamed into shards."""
 
+import math
+import os
 import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from itertools import chain, islice
+from functools import cached_property
+from itertools import chain, groupby, islice
 from operator import itemgetter
 from typing import Any
 
@@ -13,21 +17,27 @@ import dill
 import msgspec
 import pyarrow as pa
 
+from hf_lazydata.base.keys import key_of
 from hf_lazydata.base.releases import ONLY_LOCAL_FILES, dumps, embed_table_storage, table_cast
-from hf_lazydata.errors import LazyDataError
+from hf_lazydata.errors import LazyDataError, log
 from hf_lazydata.hf.scripts import packaging
 from hf_lazydata.hf.sharded.columns import declared_column, inferred_column, keeper, widened
-from hf_lazydata.hf.sharded.inputs import confirm
-from hf_lazydata.io.files import Stamp
+from hf_lazydata.hf.sharded.inputs import named_paths, watcher_for
 from hf_lazydata.io.progress import Advance, progress_bar
-from hf_lazydata.jobs.manifest import Facts
-from hf_lazydata.jobs.running import Execution, Job, Task
+from hf_lazydata.io.service import with_token
+from hf_lazydata.io.watching import Read, Recording
+from hf_lazydata.jobs.location import Location
+from hf_lazydata.jobs.manifest import Facts, Receipt
+from hf_lazydata.jobs.options import BuildOptions
+from hf_lazydata.jobs.running import Execution, Job, Task, run_jobs
 from hf_lazydata.jobs.writer import ShardWriter
+from hf_lazydata.sources.memo import HashMemo
 
 BATCH_BYTES = 4 << 20
 BATCH_ROWS = 2000
 INFERRED_FROM = 1000
 NO_KEY = object()
+LONG_SECONDS = 60
 Pairs = Iterator[tuple[Any, Any]]
 
 
@@ -156,30 +166,68 @@ class _Batcher:
 
 @dataclass(frozen=True)
 class Units:
-    """The `gen_kwargs` of each unit of one job, and the stamps of the files that they name."""
+    """The `gen_kwargs` of one job. The generator is called for each item of the `lists`, or once if there are none."""
 
     name: str
-    arguments: list[dict[str, Any]]
-    stamps: dict[str, Stamp]
+    split: str
+    shared: dict[str, Any]
+    lists: dict[str, list[Any]]
+
+    def calls(self) -> Iterator[dict[str, Any]]:
+        for items in zip(*self.lists.values(), strict=True) if self.lists else [()]:
+            yield self.shared | {name: [item] for name, item in zip(self.lists, items, strict=True)}
 
 
 class Generated(msgspec.Struct):
     data_bytes: int
+    reads: list[Read] = []
 
 
 class Generate(Task[Units]):
-    """With `embed`, files that Image and the like name by path are stored in the rows."""
+    """
+    Attributes:
+        embed: Whether files that Image and the like name by path are stored in the rows.
+        named, mentioned: Values whose paths every job depends on; of the latter, only files.
+    """
 
     kind = "builder"
-    revision = 1
+    revision = 2
 
-    def __init__(self, builder: Any, embed: bool, max_shard_bytes: int) -> None:
-        self.builder, self.embed, self.max_shard_bytes = builder, embed, max_shard_bytes
+    def __init__(self, builder: Any, embed: bool, options: BuildOptions) -> None:
+        self.builder, self.embed, self._options, self.max_shard_bytes = builder, embed, options, options.shard_bytes
+        self.named: object = ()
+        self.mentioned: object = ()
+        self.memo = HashMemo(options.cache.hashes, forget=options.force)
+        storage = with_token(builder.storage_options, builder.token)
+        self.watcher = watcher_for([options.cache.root], self.memo, storage)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # This pickler takes along the globals that a class of a notebook uses.
-        scripts = packaging.sources_of(type(self.builder))
-        return _restored, (scripts, dumps(self.builder), self.embed, self.max_shard_bytes)
+        scripts, paths = packaging.sources_of(type(self.builder)), {"_paths": self._paths}
+        return _restored, (scripts, dumps(self.builder), self.embed, self._options), paths
+
+    @cached_property
+    def _paths(self) -> list[tuple[str, bool]]:
+        named = [*named_paths(self.named), *self.builder._watched]
+        return [*((path, False) for path in named_paths(self.mentioned)), *((path, True) for path in named)]
+
+    def run(self, jobs: Sequence[Job[Units]], location: Location, execution: Execution) -> tuple[list[Receipt], int]:
+        """Without `DIVIDE`, the splits run in turn, and all of them if any does."""
+        if self.builder.DIVIDE:
+            return run_jobs(self, jobs, location, execution)
+
+        def finished() -> list[Receipt] | None:
+            found = [] if execution.force else list(filter(None, location.all_finished(job.key for job in jobs)))
+            return found if len(found) == len(jobs) else None
+
+        if receipts := finished():
+            return receipts, 0
+        with location.lock(key_of(jobs[0].key)) or nullcontext():
+            if receipts := finished():
+                return receipts, 0
+            splits = (list(each) for _, each in groupby(jobs, lambda job: job.work.split))
+            again = execution._replace(again=True)
+            return [receipt for each in splits for receipt in run_jobs(self, each, location, again)[0]], len(jobs)
 
     def start(self, left: list[Job[Units]], execution: Execution) -> AbstractContextManager[Advance]:
         return progress_bar(f"Generating {self.builder.dataset_name}", None, " examples")
@@ -190,7 +238,7 @@ class Generate(Task[Units]):
     def _tables(self, units: Units, batcher: _Batcher) -> Iterator[pa.Table]:
         generate = getattr(self.builder, "_generate_tables", None) or self.builder._generate_examples
         try:
-            for table in batcher.tables(chain.from_iterable(generate(**each) for each in units.arguments)):
+            for table in batcher.tables(chain.from_iterable(generate(**each) for each in units.calls())):
                 yield embed_table_storage(table, **ONLY_LOCAL_FILES) if self.embed else table
         except Exception as error:
             place = f"{'after' if batcher.in_generator else 'at'} the example with key {str(batcher.key)!r}"
@@ -199,18 +247,34 @@ class Generate(Task[Units]):
                 f"{type(self.builder).__name__} failed in {units.name}, {place}: {error!r}. Finished jobs are kept."
             ) from error
 
+    def _name_paths(self, units: Units, recording: Recording) -> None:
+        own, config = named_paths([units.shared, units.lists]), self.builder.config
+        # A library may open, unseen, any file that the generator finds through the config.
+        if not self.builder.DIVIDE or not own:
+            own += [*named_paths(config.data_files), *([os.fspath(config.data_dir)] if config.data_dir else [])]
+        for path, folders in [*self._paths, *((path, True) for path in own)]:
+            recording.name(path, folders=folders)
+
     def __call__(self, units: Units, writer: ShardWriter, advance: Advance) -> Generated:
         batcher = _Batcher(self.builder.info.features, self.builder._writer_batch_size or BATCH_ROWS)
-        data_bytes = 0
-        for table in self._tables(units, batcher):
-            for batch in table.to_batches():
-                writer.write(batch)
-            data_bytes += table.nbytes
-            advance(len(table))
-        confirm(units.stamps)
-        return Generated(data_bytes)
+        lists = [name for name, each in units.shared.items() if isinstance(each, list) and len(each) > 1]
+        data_bytes, hint_at = 0, time.monotonic() + LONG_SECONDS if lists and not self.builder.DIVIDE else math.inf
+        with Recording(self.watcher) as recording:
+            self._name_paths(units, recording)
+            for table in self._tables(units, batcher):
+                for batch in table.to_batches():
+                    writer.write(batch)
+                data_bytes += table.nbytes
+                advance(len(table))
+                if time.monotonic() > hint_at:
+                    hint_at = math.inf
+                    log.warning(
+                        f"If the items of {lists[0]!r} are independent, set DIVIDE = {lists[0]!r} on "
+                        f"{type(self.builder).__name__}. Its builds then resume, and reuse what has not changed."
+                    )
+        return Generated(data_bytes, recording.reads)
 
 
-def _restored(scripts: dict[str, bytes], builder: bytes, embed: bool, max_shard_bytes: int) -> Generate:
+def _restored(scripts: dict[str, bytes], builder: bytes, embed: bool, options: BuildOptions) -> Generate:
     packaging.install(scripts)  # another machine has not seen them
-    return Generate(dill.loads(builder), embed, max_shard_bytes)
+    return Generate(dill.loads(builder), embed, options)

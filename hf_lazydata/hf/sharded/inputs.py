@@ -1,26 +1,31 @@
-"""The arguments of a generator as a key, with the contents of the files that they name."""
+"""The arguments of a generator as a key, and the files that they name."""
 
 import dataclasses
+import io
 import os
+import pickle
+import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import PurePath
+from typing import Any
 
 import datasets
 
-from hf_lazydata.base.keys import Key, fresh_key, key_of, value_key
+from hf_lazydata.base.keys import Hash, Key, fresh_key, key_of, value_key
 from hf_lazydata.base.releases import TrackedIterableFromGenerator
-from hf_lazydata.base.threads import concurrently
-from hf_lazydata.errors import ChangedInputError, LazyDataError, shown
-from hf_lazydata.io.files import Stamp, digest_of, identify
-from hf_lazydata.io.service import OBJECT_STORES, StorageOptions, is_url, unsigned
+from hf_lazydata.errors import LazyDataError
+from hf_lazydata.io.files import Stamp, identify
+from hf_lazydata.io.service import OBJECT_STORES, StorageOptions, unsigned
+from hf_lazydata.io.watching import MOST_HASHED, UNKNOWN, Watcher
 from hf_lazydata.sources.files import all_files
-from hf_lazydata.sources.memo import WHOLE, HashMemo, Memory
-from hf_lazydata.sources.scan import Extent
+from hf_lazydata.sources.memo import HashMemo
 
 # As arguments these are far more often separators than folders.
 NOT_FOLDERS = ("", ".", "..", "/", "//")
 # Web addresses are not among these: a list of a million links is data, and some of them will be dead.
 WATCHED = (*OBJECT_STORES, "hf://")
+LIKE_A_PATH = re.compile(r"[^\0\n]*/[^/\0\n]+\.\w{1,8}")
 
 
 def _parts(value: object) -> list[object] | None:
@@ -54,74 +59,54 @@ def described(value: object) -> Key:
     ]
 
 
-def named_paths(value: object, data_dir: object = None) -> Iterator[str]:
-    """The local files and folders, and the files in buckets, among the values, at any depth."""
-    if isinstance(value, str | PurePath):
-        name = os.fspath(value).rpartition("::")[2]  # the outer file of "zip://inner::outer.zip"
-        if name.startswith(WATCHED):
-            yield name
-        elif len(name) < 4096 and (name not in NOT_FOLDERS or value == data_dir) and os.path.exists(name):
-            yield os.path.abspath(name)
-    else:
-        for part in value.values() if isinstance(value, dict) else _parts(value) or ():
-            yield from named_paths(part, data_dir)
+class _Pickler(pickle.Pickler):
+    """Plain values at the speed of C. Protocol 3 asks here about sets too, whose order differs between processes."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if value is set or value is frozenset:
+            raise pickle.PicklingError
+        return NotImplemented if value is str else (str, (repr(described(value)),))
 
 
-def stamps_key(path: str, cache_dir: str) -> str:
-    """Changes with the stamp of a file, or of any file in a folder. The cache itself is passed over."""
-    files = [path] if os.path.isfile(path) else []
-    for folder, folders, names in os.walk(path, followlinks=True):
-        skipped = ("__pycache__", ".git")
-        folders[:] = sorted(f for f in folders if f not in skipped and os.path.join(folder, f) != cache_dir)
-        files += filter(os.path.isfile, (os.path.join(folder, name) for name in sorted(names)))
-    stamps = [Stamp.of(file) for file in files]
-    if stamps:
-        max(stamps, key=lambda stamp: stamp.ctime_ns).settle()
-    return key_of([ascii(file) for file in files], stamps)
+def arguments_key(value: object) -> str:
+    pickler = _Pickler(buffer := io.BytesIO(), 3)
+    pickler.fast = True  # equal strings are then written alike, whether or not they are one object
+    with suppress(pickle.PicklingError, ValueError, RecursionError):
+        pickler.dump(value)
+        if b"ignature=" not in (data := buffer.getvalue()) and b"sig=" not in data:
+            return Hash(data).hexdigest()
+    return key_of(described(value))
 
 
-class Inputs:
-    """Identifies a file by its contents, and a folder, which may hold millions of files, by their stamps."""
+def strings_in(value: object) -> Iterator[str]:
+    """At any depth."""
+    for part in value.values() if isinstance(value, dict) else _parts(value) or ():
+        if isinstance(part, str | PurePath):
+            yield os.fspath(part)
+        elif not isinstance(part, int | float):
+            yield from strings_in(part)
 
-    def __init__(self, memo: HashMemo, cache_dir: str, storage: StorageOptions) -> None:
-        self._memo, self._cache_dir, self._storage = memo, cache_dir, storage
-        self._folders: dict[str, str] = {}
-        self._stamps: dict[str, Stamp] = {}
-        self._remote: dict[str, dict[str, Stamp]] = {}
 
-    def _remote_key(self, url: str) -> str:
+def named_paths(value: object) -> list[str]:
+    """The files, folders and URLs of buckets among the values. Of a few values, also files that are missing."""
+    names = [name.rpartition("::")[2] for name in strings_in([value]) if len(name) < 4096]  # "zip://inner::outer.zip"
+    are_few = len(names) <= MOST_HASHED
+
+    def is_path(name: str) -> bool:
+        if "://" in name or name in NOT_FOLDERS:
+            return name.startswith(WATCHED)
+        return (are_few and LIKE_A_PATH.fullmatch(name) is not None) or os.path.exists(name)
+
+    return list(filter(is_path, dict.fromkeys(names)))
+
+
+def watcher_for(ignored: Iterable[object], memo: HashMemo, storage: StorageOptions) -> Watcher:
+    def url_state(url: str) -> str:
         try:
-            files = all_files(url, self._storage)
-            self._remote[url] = stamps = dict(zip(files, Stamp.of_all(files), strict=True))
-            return key_of([identify(file, stamp) for file, stamp in stamps.items()])
+            files = all_files(url, storage)
+            return key_of([identify(file, stamp) for file, stamp in zip(files, Stamp.of_all(files), strict=True)])
         except LazyDataError as error:  # the generator may have its own way in
-            return fresh_key(url, error)
+            fresh_key(url, error)
+            return UNKNOWN
 
-    def look_up(self, paths: Iterable[str]) -> None:
-        """Ask about all remote files at once, rather than one by one as their keys are needed."""
-        urls = list(filter(is_url, paths))
-        self._folders.update(zip(urls, concurrently(self._remote_key, urls), strict=True))
-
-    def key(self, path: str) -> str:
-        if not os.path.isfile(path):
-            if path not in self._folders:
-                self._folders[path] = self._remote_key(path) if is_url(path) else stamps_key(path, self._cache_dir)
-            return self._folders[path]
-        stamp = self._stamps.setdefault(path, Stamp.of(path))
-        if (extents := self._memo.recall(path, stamp).extents.get(WHOLE)) is None:
-            stamp.settle()
-            extents = [Extent(0, stamp.size, digest_of(path))]
-            self._memo.remember(path, Memory(stamp, {WHOLE: extents}))
-        return extents[0].digest
-
-    def stamps(self, paths: list[str]) -> dict[str, Stamp]:
-        """Those of the files among `paths`, as they were when their keys were made."""
-        remote = {file: stamp for path in paths for file, stamp in self._remote.get(path, {}).items()}
-        return remote | {path: self._stamps[path] for path in paths if path in self._stamps}
-
-
-def confirm(stamps: dict[str, Stamp]) -> None:
-    for path, stamp in stamps.items():
-        # A generator may delete a file that it has finished with.
-        if (is_url(path) or os.path.exists(path)) and not Stamp.of(path).agrees(stamp):
-            raise ChangedInputError.of(shown(path))
+    return Watcher([*ignored, datasets.config.HF_MODULES_CACHE], memo.digest, url_state)
