@@ -7,7 +7,7 @@ CORE_TESTS := tests/hf tests/builders tests/engines tests/tokenizing tests/paral
 
 .PHONY: demo test test-compatibility test-install lock bench
 
-demo: .venv/.has-wordpiece
+demo: .venv/.has-package
 	$(BIN)/python examples/demo.py
 
 test: .venv/.has-test $(OLDEST)/.has-test
@@ -39,6 +39,7 @@ lock: .venv/.has-test
 bench: .venv/.has-bench
 	$(BIN)/pip install --quiet --no-deps sockeye==3.1.34  # its own pins predate this torch
 	$(BIN)/pip uninstall --quiet --yes torchvision  # litdata's does not match this torch, and would break TRL
+	test -d .venv/peer || ($(PYTHON) -m venv .venv/peer && .venv/peer/bin/pip install --quiet tokenizers==1.0.1 datasets psutil)
 	test -f $(CORPUS)/lines.txt || $(BIN)/python -m benchmarks.corpus $(CORPUS)
 	test -f $(CORPUS)/wide/lines-large.txt || $(BIN)/python -m benchmarks.texts $(CORPUS)
 	$(BIN)/python -m benchmarks.run $(CORPUS) $(SECTIONS)
@@ -53,6 +54,10 @@ $(BIN)/python:
 $(OLDEST)/.has-test: pyproject.toml requirements/oldest.txt | $(BIN)/python
 	$(PYTHON) -m venv $(OLDEST)
 	$(OLDEST)/bin/pip install --quiet --constraint requirements/oldest.txt --editable ".[test-core]"
+	touch $@
+
+.venv/.has-package: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
 	touch $@
 
 # Installs the project with the extra that the stamp is named after.

@@ -2,8 +2,8 @@
 
 import math
 
-COLOURS = ["#3d8bd4", "#3db46e", "#b06ad4", "#d49a3d"]
-LEFT, WIDTH, BAR = 130, 520, 15
+COLOURS = ["#3d8bd4", "#3db46e", "#b06ad4", "#d49a3d", "#d4603d"]
+LEFT, WIDTH, BAR = 80, 560, 13
 
 
 def bar_chart(title, ratios):

@@ -9,7 +9,6 @@ import datasets
 from transformers import AutoTokenizer
 
 import hf_lazydata as lazy
-import hf_lazydata.engines.bpe
 from benchmarks.lm import BLOCK, GPT2, ids_digest, rows_digest
 from benchmarks.packing import SMOLLM
 

@@ -29,7 +29,7 @@ def ids_digest(arrays):
 
 
 def rows_digest(dataset):
-    return ids_digest(chunk.flatten().to_numpy() for chunk in dataset.data.column("input_ids").chunks)
+    return ids_digest(batch["input_ids"].flatten().to_numpy() for batch in dataset.data.to_reader())
 
 
 def digest_for(case):
@@ -46,14 +46,19 @@ def tokenizer_of(case):
     return AutoTokenizer.from_pretrained(case.get("tokenizer", GPT2))
 
 
-def _import_ours():
-    import hf_lazydata.engines.bpe
+def import_ours():
+    """With the engines' libraries, as a peer has its own imported."""
+    import awkward  # noqa: F401
+    import gigatoken  # noqa: F401
+    import llvmlite.binding  # noqa: F401
+
+    import hf_lazydata
 
     return hf_lazydata
 
 
 def ours(case, scratch):
-    _import_ours()
+    import_ours()
     options = {"data_files": case["path"], "tokenizer": tokenizer_of(case), "split": "train", **case.get("options", {})}
     if case.get("lines"):
         return partial(datasets.load_dataset, "lm_lines", block_size=128, **options), rows_digest
@@ -61,7 +66,7 @@ def ours(case, scratch):
 
 
 def count_tokens(case, scratch):
-    return ours(case, scratch)[0], lambda dataset: _import_ours().inspect(dataset).tokens_kept
+    return ours(case, scratch)[0], lambda dataset: import_ours().inspect(dataset).tokens_kept
 
 
 def _stock(case):

@@ -78,8 +78,9 @@ def measure(contender, **case):
     os.sync()
     with tempfile.TemporaryDirectory() as scratch, tempfile.NamedTemporaryFile("r") as answer:
         environment = {**os.environ, "HF_DATASETS_CACHE": scratch, "HF_DATASETS_DISABLE_PROGRESS_BARS": "1"}
+        environment |= case.get("environment", {})
         arguments = json.dumps([contender, case, scratch, time.time()])
-        command = [sys.executable, "-m", "benchmarks.measure", arguments, answer.name]
+        command = [case.get("python", sys.executable), "-m", "benchmarks.measure", arguments, answer.name]
         done = subprocess.run(command, env=environment, capture_output=True, text=True)
         if done.returncode:
             raise RuntimeError(f"{contender} failed:\n{done.stderr[-3000:]}")

@@ -10,7 +10,7 @@ import numpy as np
 from transformers import AutoTokenizer
 
 import hf_lazydata as lazy
-from benchmarks.lm import BLOCK, rows_digest
+from benchmarks.lm import BLOCK, import_ours, rows_digest
 from hf_lazydata.base.ragged import Ragged, offsets_of
 
 DOCUMENTS = 300_000
@@ -125,7 +125,7 @@ def loop_over_chats(case, scratch):
 
 
 def our_chats(case, scratch):
-    import hf_lazydata.engines.bpe  # noqa: F401
+    import_ours()
 
     options = {"tokenizer": _chat_tokenizer(case), "block_size": 1 << 20, "split": "train"}
     return partial(datasets.load_dataset, "lm_chat", data_files=case["path"], **options), rows_digest

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks import scale, wide
+from benchmarks import engines, scale, wide
 from benchmarks.builders import ROWS, write_images
 from benchmarks.formats import decompression_seconds, write_formats
 from benchmarks.lm import BERT
@@ -45,11 +45,6 @@ def main_job(corpus):
     reopening = median(runs, "again_seconds")
     print(f"\n{runs[0].disk / tokens:.4f} bytes a token on disk. Opening again takes {reopening:.3f} s, ", end="")
     print(f"1/{median(runs) / reopening:.0f} of the build.")
-
-
-def other_inputs(corpus):
-    race_on("GPT-2 blocks of prose alone", OURS | FAST_PEERS, corpus / "prose.jsonl")
-    race_on("GPT-2 blocks of a small file", OURS | FAST_PEERS, corpus / "small.jsonl")
 
 
 def recipes(corpus):
@@ -175,9 +170,9 @@ def chats(corpus):
 
 
 SECTIONS = {
+    "engines": engines.engines,
+    "first": engines.first_run,
     "main": main_job,
-    "others": other_inputs,
-    "texts": wide.texts,
     "features": wide.features,
     "recipes": recipes,
     "memory": memory,

@@ -1,17 +1,14 @@
-"""The wide benchmark, on the texts of benchmarks.texts. Every cell is one run, and all contents are compared."""
+"""Each feature through each interface, on the texts of benchmarks.texts. Every cell is one run."""
 
 import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from benchmarks.chart import bar_chart
 from benchmarks.interfaces import FEATURES, STREAMED
-from benchmarks.lm import BERT, GPT2
 from benchmarks.measure import measure
 from benchmarks.packing import CHATS, write_chats
 
-TEXTS = {"short lines": "lines-{}.txt", "books": "books-{}", "Chinese": "chinese-{}.jsonl", "code": "code-{}.jsonl"}
-CHART = Path(__file__).parent.parent / "docs/speed.svg"
+TEXTS = {"short lines": "lines-{}.txt", "code": "code-{}.jsonl"}
 # The peer of each feature, and whether it makes the same rows. Those of blocks keep the last partial one.
 RECIPES = {
     "blocks": ("lm:map_recipe", {}, False),
@@ -38,27 +35,6 @@ def fastest(contender, **case):
 
 def ratio(peer, ours, comparable=True):
     return f"{peer.seconds / ours.seconds:.1f}x" + " **differs**" * (comparable and peer.digest != ours.digest)
-
-
-def texts(corpus):
-    families = {"Byte-level BPE": GPT2, "SentencePiece BPE": str(corpus / "wide/sentencepiece"), "WordPiece": BERT}
-    families["Unigram"] = "google-t5/t5-small"
-    print("\n| Tokenizer | Text | 1 MB, s | Recipe | 10 MB, s | Recipe | All, MB | MB/s | Memory, MB | Fast peer |")
-    print("|---|---|" + "--:|" * 8)
-    ratios = {}
-    for family, tokenizer in families.items():
-        for text, name in TEXTS.items():
-            case, cells = {"tokenizer": tokenizer, "lines": text == "short lines"}, []
-            for size in ("small", "medium"):
-                case["path"] = str(path := corpus / "wide" / name.format(size))
-                ours, peer = measure("lm:ours", **case), fastest("lm:map_recipe", **case)
-                cells += [f"{ours.seconds:.2f}", ratio(peer, ours)]
-            ratios.setdefault(family, {})[text] = peer.seconds / ours.seconds
-            case["path"] = str(path := corpus / "wide" / name.format("large"))
-            ours = measure("lm:ours", **case)
-            size, fast = megabytes(path), ratio(fastest("lm:map_gigatoken", **case), ours) if "BPE" in family else ""
-            row(family, text, *cells, f"{size:,.0f}", f"{size / ours.seconds:.0f}", f"{ours.memory / 1e6:.0f}", fast)
-    CHART.write_text(bar_chart("Speed against the .map recipe, on 10 MB", ratios))
 
 
 def _input(corpus, feature, size, folder):

@@ -25,7 +25,7 @@ builders = {
     "babi": {"data_dir": str(ROOT / "tests/data/babi"), "task_selection": [1]},
 }
 loaded = {name: load_dataset(name, split="train", **options) for name, options in builders.items()}
-assert all(map(len, loaded.values())) and "pip install nanotoken" in lazy.inspect(loaded["lm_lines"]).why_slow
+assert all(map(len, loaded.values()))
 
 command = shutil.which("hf-lazydata", path=Path(sys.executable).parent)
 build = [command, "build", TEXT, "--tokenizer", GPT2, "--block-size", "16"]

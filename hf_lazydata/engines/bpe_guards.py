@@ -15,10 +15,6 @@ from tokenizers.pre_tokenizers import ByteLevel
 from hf_lazydata.engines.config import AddedToken, Component, Config, Model, Unsupported, steps
 from hf_lazydata.engines.unicode import NEW_CASE, NEW_IN_NFC, NEW_LETTERS, NEW_MARKS, NEW_SYMBOLS, OTHER_NUMBERS
 
-SPACE_MARK = "\u2581"
-MARK_SPACES = {"type": "Replace", "pattern": {"String": " "}, "content": SPACE_MARK}
-PREPEND_MARK = {"type": "Prepend", "prepend": SPACE_MARK}
-SPLIT_AT_SPACES = {"type": "Split", "pattern": {"String": " "}, "behavior": "MergedWithPrevious", "invert": False}
 SINGLE_DIGITS = {"type": "Digits", "individual_digits": True}
 
 # The ASCII characters that NFC can make out of others.
@@ -141,22 +137,6 @@ def _byte_level(config: Config) -> tuple[Model, list[int], str]:
     return model, [*spares.values(), *(token.id for token in doubts)], code_points
 
 
-def _sentencepiece(config: Config) -> tuple[Model, list[int], str]:
-    normalizers, pre_tokenizers = steps(config.normalizer), steps(config.pre_tokenizer)
-    _require(normalizers in ([], [MARK_SPACES], [PREPEND_MARK, MARK_SPACES]), f"the normalizer {_kinds(normalizers)}")
-    allowed = pre_tokenizers in ([], [SPLIT_AT_SPACES]) if normalizers else _kinds(pre_tokenizers) == "Metaspace"
-    _require(allowed, f"these pre-tokenizer settings ({_kinds(pre_tokenizers)})")
-    _require(not config.model.ignore_merges, "ignore_merges in a SentencePiece BPE")
-
-    vocab = config.model.ids
-    byte_tokens = {f"<0x{byte:02X}>": byte for byte in range(256)}
-    covered = (token in vocab or (byte < 0x80 and chr(byte) in vocab) for token, byte in byte_tokens.items())
-    _require(all(covered) and SPACE_MARK in vocab, "a vocabulary that lacks some byte tokens")
-    merged = {part for merge in config.model.merges for part in (merge.left, merge.right, merge.left + merge.right)}
-    _require(merged.isdisjoint(byte_tokens), "merges of byte tokens")
-    return config.model, [token.id for token in config.added_tokens if token.normalized], ""
-
-
 def _with_digits_as_tokens(config: Config) -> Config:
     """gigatoken has no Digits step. An added token parts a text in the same way, so each ASCII digit becomes one."""
     _, *rest = steps(config.pre_tokenizer)
@@ -168,11 +148,12 @@ def _with_digits_as_tokens(config: Config) -> Config:
 
 
 def guard(config: Config) -> Guarded:
-    for setting in ("dropout", "continuing_subword_prefix", "end_of_word_suffix"):
+    _require(config.model.type == "BPE", config.model.type)
+    for setting in ("dropout", "continuing_subword_prefix", "end_of_word_suffix", "byte_fallback"):
         _require(not getattr(config.model, setting), setting)
     if has_digits := steps(config.pre_tokenizer)[:1] == [SINGLE_DIGITS]:
         config = _with_digits_as_tokens(config)
-    model, doubtful_ids, code_points = (_sentencepiece if config.model.byte_fallback else _byte_level)(config)
+    model, doubtful_ids, code_points = _byte_level(config)
     code_points += OTHER_NUMBERS * has_digits
     doubtful_ids += [token.id for token in config.added_tokens if token.single_word or token.lstrip or token.rstrip]
     if len(pre_tokenizers := steps(config.pre_tokenizer)) == 1:

@@ -1,11 +1,9 @@
-"""The parts of tokenizer.json that decide which engine may run, and what a fast engine has to offer."""
+"""The parts of tokenizer.json that the word engine reads."""
 
-from typing import Any, Protocol
+import json
+from typing import Any
 
 import msgspec
-import pyarrow as pa
-
-from hf_lazydata.base.ragged import Array, Ragged
 
 Component = dict[str, Any]
 
@@ -27,15 +25,24 @@ class Merge(msgspec.Struct, array_like=True, gc=False):
     right: str
 
 
+class Scored(msgspec.Struct, array_like=True, gc=False):
+    entry: str
+    score: float
+
+
 class Model(msgspec.Struct):
     type: str
-    vocab: dict[str, int] | list[msgspec.Raw]
+    vocab: dict[str, int] | list[Scored]
     merges: list[Merge] = []
     dropout: float | None = None
     continuing_subword_prefix: str | None = None
     end_of_word_suffix: str | None = None
     byte_fallback: bool = False
     ignore_merges: bool = False
+    fuse_unk: bool = False
+    unk_token: str | None = None
+    unk_id: int | None = None
+    max_input_chars_per_word: int = 0
 
     @property
     def ids(self) -> dict[str, int]:
@@ -68,16 +75,11 @@ def steps(component: Component | None) -> list[Component]:
 
 
 class Unsupported(Exception):
-    """Why a fast engine cannot be trusted with a tokenizer."""
+    """Why the word engine cannot be trusted with a tokenizer."""
 
 
-class FastEngine(Protocol):
-    """Making one raises `Unsupported` for a tokenizer that it might get wrong."""
+def without_model(normalizer: Component | None, pre_tokenizer: Component | None) -> Any:
+    from tokenizers import Tokenizer
 
-    name: str
-
-    def encode(self, texts: pa.Array) -> tuple[Ragged, Array]:
-        """The ids of valid UTF-8 texts, without special tokens, and the rows that the reference must do again.
-
-        Called from several threads at once.
-        """
+    model = {"type": "WordLevel", "vocab": {}, "unk_token": ""}
+    return Tokenizer.from_str(json.dumps({"normalizer": normalizer, "pre_tokenizer": pre_tokenizer, "model": model}))

@@ -10,12 +10,10 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import msgspec
-
 from hf_lazydata.base.ragged import Ragged
 from hf_lazydata.base.utf8 import Bytes, character_start
-from hf_lazydata.engines.config import Config
-from hf_lazydata.engines.tokenizer import Snapshot
+from hf_lazydata.engines.config import Config, without_model
+from hf_lazydata.engines.tokenizer import Snapshot, TokenizerOutline
 from hf_lazydata.errors import TokenizerError
 
 CANDIDATE = re.compile(r"[^\W_](?= [^\W_]|\r?\n|[。，、！？])")
@@ -23,7 +21,7 @@ INVALID = re.compile("[\udc80-\udcff]")
 CONTEXT = 64
 # Cuts tried in one stretch of text. Where all are refused, the stretches searched lie further and further apart.
 TRIES = 24
-MAX_UNCUT_BYTES = 100_000_000
+MAX_UNCUT_BYTES = 32_000_000
 SEARCH_BYTES = 1 << 13
 
 
@@ -37,23 +35,18 @@ class Seams:
     repetition began, far back. So a cut also needs a reason why no token can ever lie across it.
     """
 
-    def __init__(self, tokenizer: Snapshot, config: Config | None, added_tokens: list[str]) -> None:
-        self._python, self._config, self._added = tokenizer.python, config, added_tokens
-        self.longest_added_token = max(map(len, added_tokens), default=0)
+    def __init__(self, tokenizer: Snapshot, outline: TokenizerOutline) -> None:
+        self._tokenizer, self._outline, self._added = tokenizer, outline, outline.added_tokens
+        self.longest_added_token = max(map(len, self._added), default=0)
 
     @cached_property
     def _entries(self) -> str:
-        vocab = self._config.model.vocab if self._config else self._python.get_vocab()
-        return "\0".join(vocab if isinstance(vocab, dict) else (msgspec.json.decode(each)[0] for each in vocab))
+        config = self._tokenizer.config
+        return "\0".join(Config.parse(config).model.ids if config else self._tokenizer.python.get_vocab())
 
     @cached_property
     def _splitter(self) -> Any:
-        """The tokenizer without its model."""
-        from tokenizers import Tokenizer
-
-        steps = {name: getattr(self._config, name) for name in ("normalizer", "pre_tokenizer")}
-        model = {"type": "WordLevel", "vocab": {}, "unk_token": ""}
-        return Tokenizer.from_str(msgspec.json.encode({**steps, "model": model}).decode())
+        return without_model(self._outline.normalizer, self._outline.pre_tokenizer)
 
     def _words(self, text: str) -> list[str]:
         normalizer, pre_tokenizer = self._splitter.normalizer, self._splitter.pre_tokenizer
@@ -65,13 +58,13 @@ class Seams:
         for token in self._added:
             if pair in token and token in before[1 - len(token) :] + after[: len(token) - 1]:
                 return False
-        if self._config is None:
+        if self._outline.model is None:
             return not any(before[-1] + each in self._entries for each in (SPACES if after[0] == " " else after[0]))
         left, both = self._words(before), self._words(before + after)
         if both[: len(left)] == left:
             return True  # the model never sees the two sides together
         # Not within a Unigram's word: it breaks ties by the rounding of sums that run from the word's start.
-        if self._config.model.type != "BPE" or len(both) < len(left):
+        if self._outline.model != "BPE" or len(both) < len(left):
             return False
         word, start = both[len(left) - 1], left[-1]
         return bool(start) and word.startswith(start) and word[len(start) - 1 : len(start) + 1] not in self._entries

@@ -1,74 +1,110 @@
 """The one interface to tokenizing: the fastest engine that gives the tokenizer's exact ids."""
 
+import importlib
+import threading
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
+from hf_lazydata.base.keys import key_of
 from hf_lazydata.base.ragged import Ragged
-from hf_lazydata.engines.config import Config, FastEngine, Unsupported
+from hf_lazydata.engines.bpe import Gigatoken
+from hf_lazydata.engines.config import Config, Unsupported
 from hf_lazydata.engines.cutting import Cutter, Seams
 from hf_lazydata.engines.reference import Reference
-from hf_lazydata.engines.tokenizer import Snapshot
-from hf_lazydata.engines.wordpiece import Nanotoken
+from hf_lazydata.engines.tables import Pipeline, tables_of
+from hf_lazydata.engines.tokenizer import Snapshot, outline_of
+from hf_lazydata.engines.words import WordEngine
 from hf_lazydata.errors import TokenizerError
+from hf_lazydata.io.kept import kept, kept_at
+from hf_lazydata.kernels.native import kernels, source_key
 
-
-class Vocabulary(NamedTuple):
-    config: Config | None
-    dtype: np.dtype[Any]
-    added_tokens: list[str]
-
-
-def vocabulary_of(tokenizer: Snapshot) -> Vocabulary:
-    config = Config.parse(tokenizer.config) if tokenizer.config else None
-    if config:
-        largest_id, added = config.largest_id, [token.content for token in config.added_tokens]
-    else:
-        largest_id, added = max(tokenizer.python.get_vocab().values()), list(tokenizer.python.get_added_vocab())
-    frame = tokenizer.specials.own
-    dtype = np.dtype(np.uint16 if max(largest_id, 0, *frame.head, *frame.tail) < 2**16 else np.int32)
-    return Vocabulary(config, dtype, added)
-
-
-def _fast_engine(tokenizer: Snapshot, config: Config | None, threads: int) -> FastEngine:
-    if config is None or tokenizer.config is None:
-        raise Unsupported(f"{type(tokenizer.python).__name__} tokenizes in Python")
-    if tokenizer.splits_special_tokens:
-        raise Unsupported("no fast engine knows split_special_tokens")
-    if config.model.type == "BPE":
-        from hf_lazydata.engines.bpe import Gigatoken
-
-        return Gigatoken(config, threads)
-    if config.model.type == "WordPiece":
-        return Nanotoken(tokenizer.config, threads)
-    raise Unsupported(f"there is no fast engine for {config.model.type} models")
+# Less text than this is done sooner by the tokenizer itself than the word engine is loaded.
+TINY_BYTES = 100_000
+# And less than this, than its tables are worked out; than its kernels are compiled.
+WORTH_TABLES, WORTH_COMPILING = 900_000, 6_000_000
+# For each entry of a vocabulary, the text on which gigatoken makes up for its start.
+WORTH_GIGATOKEN = 2500
+# gigatoken takes about 30 bytes for each byte of a word, and has no limit.
+LONGEST_FOR_GIGATOKEN = 5_000_000
 
 
 class Engine:
-    """Safe to call from `threads` threads at once.
+    """Safe to call from `threads` threads at once. It starts on the reference, and changes over as that pays.
 
     Attributes:
-        name: The engine that runs.
-        why_slow: Why that is the reference, if it is.
+        why_slow: Why no fast engine can run, if one was wanted.
         dtype: The smallest type that we store and that holds every id.
-        batch_bytes: How much text to give it at a time.
     """
 
+    batch_bytes = 4 << 20
+
     def __init__(self, tokenizer: Snapshot, threads: int = 1) -> None:
-        config, self.dtype, added_tokens = vocabulary_of(tokenizer)
-        seams = Seams(tokenizer, config, added_tokens)
-        self._reference = Reference(tokenizer, seams)
-        self._fast: FastEngine | None = None
-        self.why_slow: str | None = None
-        try:
-            self._fast = _fast_engine(tokenizer, config, threads)
-        except Unsupported as reason:
-            self.why_slow = str(reason)
-        self.name = self._fast.name if self._fast else "reference"
-        self.batch_bytes = 4 << 20 if self._fast else 1 << 19
-        self.cutter = Cutter(self._encode_strings, seams)
+        self._tokenizer, self._outline, self._threads = tokenizer, outline_of(tokenizer), threads
+        self.dtype, seams = np.dtype(self._outline.dtype), Seams(tokenizer, self._outline)
+        self._reference, self.cutter = Reference(tokenizer, seams), Cutter(self._encode_strings, seams)
+        self._fast: WordEngine | Gigatoken | None = None
+        self._seen, self._encoded, self._lock = 0, 0, threading.Lock()
+        self._refusals: dict[str, str] = {}
+        if tokenizer.config is None or tokenizer.splits_special_tokens:
+            cause = (
+                "it has split_special_tokens"
+                if tokenizer.config
+                else f"{type(tokenizer.python).__name__} tokenizes in Python"
+            )
+            self._refusals, self.batch_bytes = dict.fromkeys([WordEngine.name, Gigatoken.name], cause), 1 << 19
+        elif "ByteLevel" not in str(self._outline.pre_tokenizer):
+            self._refusals[Gigatoken.name] = "it is not byte-level"
+
+    @property
+    def name(self) -> str:
+        return self._fast.name if self._fast else "reference"
+
+    @property
+    def why_slow(self) -> str | None:
+        return None if self._fast else self._refusals.get(WordEngine.name)
+
+    def _word_engine(self, *, waits: bool) -> WordEngine | None:
+        pipeline = Pipeline.of(self._outline.normalizer, self._outline.pre_tokenizer)
+        if (loaded := kernels("words", wait=waits)) is None:
+            return None
+        sources = [source_key(Path(__file__).parent.with_name(name)) for name in ("engines", "kernels")]
+        key = key_of("tables", self._tokenizer.key, importlib.import_module("tokenizers").__version__, sources)
+        if self._seen < WORTH_TABLES and not kept_at(key).exists():
+            return None
+        data = kept(
+            key, lambda: tables_of(loaded, Config.parse(str(self._tokenizer.config)), self.dtype.itemsize).to_bytes()
+        )
+        return WordEngine(loaded, data, pipeline.normalizer, self.dtype, self._seen)
+
+    def _tried(self, name: str, *, waits: bool = False) -> WordEngine | Gigatoken | None:
+        if name == self.name:
+            return self._fast
+        if name not in self._refusals:
+            try:
+                return (
+                    Gigatoken(self._tokenizer, self._threads)
+                    if name == Gigatoken.name
+                    else self._word_engine(waits=waits)
+                )
+            except (Unsupported, ImportError, OSError) as reason:
+                self._refusals[name] = str(reason)
+        return None
+
+    def expect(self, size: int) -> None:
+        """At least so many bytes of text will have come in all."""
+        with self._lock:
+            self._seen = size = max(self._seen, size)
+            if size >= max(WORTH_GIGATOKEN * self._outline.entries, WORTH_COMPILING):
+                self._fast = self._tried(Gigatoken.name) or self._fast
+            if size >= TINY_BYTES and not self._fast:
+                self._fast = self._tried(WordEngine.name)
+            if isinstance(self._fast, WordEngine):
+                self._fast.expected = size
+            if size >= WORTH_TABLES and not self._fast:
+                self._fast = self._tried(Gigatoken.name) or self._tried(WordEngine.name, waits=size >= WORTH_COMPILING)
 
     def _encode_strings(self, texts: Sequence[str]) -> Ragged:
         return self.encode(pa.array(texts, pa.large_string()))[0]
@@ -87,9 +123,13 @@ class Engine:
 
     def encode(self, texts: pa.Array) -> tuple[Ragged, int]:
         """The ids of each text, without special tokens, and how many texts a fast engine left to the reference."""
-        if self._fast is None or not len(texts):
+        self._encoded += texts.nbytes
+        self.expect(self._encoded)
+        if (fast := self._fast) is None or not len(texts):
             return self._by_reference(texts), 0
-        ids, doubtful = self._fast.encode(texts)
+        if texts.nbytes > LONGEST_FOR_GIGATOKEN and Ragged.from_binary(texts).lengths.max() > LONGEST_FOR_GIGATOKEN:
+            fast = self._tried(WordEngine.name, waits=True) or fast
+        ids, doubtful = fast.encode(texts)
         ids = ids.astype(self.dtype)
         if len(doubtful):
             ids = ids.replace(doubtful, self._by_reference(texts.take(doubtful)))

@@ -1,4 +1,4 @@
-"""Instances of a fast engine, in bounded memory. More than `threads` callers take turns, since making one is slow.
+"""Instances of a fast engine, in bounded memory. More than `count` callers take turns, since making one is slow.
 
 An instance caches every word that it meets and never forgets one. It does not tell how large that cache is, so the
 process's memory is watched instead, and all instances are made anew once that has grown past the budget.
@@ -32,8 +32,8 @@ def _return_free_memory() -> None:
 
 
 class Instances(Generic[Instance]):
-    def __init__(self, make: Callable[[], Instance], threads: int) -> None:
-        self._make, self._threads = make, threads
+    def __init__(self, make: Callable[[], Instance], count: int, threads: int) -> None:
+        self._make, self._count = make, count
         self._begin()
         self._budget = self._limit = self._memory() + min(BUDGET_PER_THREAD * max(threads, 2), memory_budget())
         self._idle = [make()]
@@ -53,7 +53,7 @@ class Instances(Generic[Instance]):
         thread = threading.get_ident()
         with self._changed:
             self._busy.discard(thread)  # Ctrl-C may have cut its last call short
-            self._changed.wait_for(lambda: len(self._busy) < (1 if self._renewing else self._threads))
+            self._changed.wait_for(lambda: len(self._busy) < (1 if self._renewing else self._count))
             if self._renewing:  # only with all of them gone does the rest of the memory show
                 self._idle.clear()
                 _return_free_memory()

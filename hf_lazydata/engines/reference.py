@@ -38,7 +38,16 @@ class Reference:
     def _encode_uncut(self, texts: Sequence[str]) -> Ragged:
         try:
             if self._tokenizer.python is None:
-                rows = [row.ids for row in self._backend.encode_batch_fast(texts, add_special_tokens=False)]
+                # Making a backend of our own takes longer than a small text does.
+                backend = self._tokenizer.loaded
+                if (
+                    backend is None
+                    or backend.truncation
+                    or backend.padding
+                    or backend.encode_special_tokens != self._tokenizer.splits_special_tokens
+                ):
+                    backend = self._backend
+                rows = [row.ids for row in backend.encode_batch_fast(texts, add_special_tokens=False)]
             else:
                 with _PYTHON_LOCK:
                     call = partial(self._tokenizer.python, add_special_tokens=False, verbose=False)

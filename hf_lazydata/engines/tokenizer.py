@@ -6,7 +6,8 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import msgspec
@@ -14,7 +15,9 @@ import msgspec
 from hf_lazydata.base.chunks import Frame, Specials
 from hf_lazydata.base.keys import Hash, key_of, value_key
 from hf_lazydata.base.releases import auto_tokenizer, encodes_in_python, wraps_mistral_common
+from hf_lazydata.engines.config import Component, Config
 from hf_lazydata.errors import NotFoundError, OptionError, TokenizerError, shown, without_credentials
+from hf_lazydata.io.kept import kept
 from hf_lazydata.options import Options
 
 # State of a Python tokenizer that says where it came from or how it was last used, not what it does.
@@ -72,10 +75,15 @@ class Snapshot:
     splits_special_tokens: bool
     python: Any  # the tokenizer itself, when its Python code takes part in encoding
     argument: str = "text"  # or "text_target": how it is called
+    # The user's own backend. It may be changed later, so whatever outlives a call keeps `detached()`.
+    loaded: Any = field(default=None, compare=False)
+
+    def detached(self) -> "Snapshot":
+        return replace(self, loaded=None)
 
     def __reduce__(self) -> tuple[Any, ...]:
         backend = getattr(self.python, "backend_tokenizer", None)
-        return _unpickled, (vars(self), backend and backend.to_str())
+        return _unpickled, (vars(self.detached()), backend and backend.to_str())
 
 
 def load_tokenizer(tokenizer: Any, token: str | bool | None = None, trust_remote_code: bool = False) -> Any:
@@ -206,4 +214,45 @@ def snapshot(tokenizer: Any, *, as_target: bool = False) -> Snapshot:
         tokenizers.__version__.split(".")[:2],
     )
     name = str(tokenizer.name_or_path) or cls.__name__
-    return Snapshot(name, key, specials, config if plain else None, splits, None if plain else tokenizer, argument)
+    return Snapshot(
+        name,
+        key,
+        specials,
+        config if plain else None,
+        splits,
+        None if plain else tokenizer,
+        argument,
+        None if as_target else backend,
+    )
+
+
+class TokenizerOutline(msgspec.Struct):
+    """What every engine needs of a tokenizer, without its vocabulary."""
+
+    dtype: str
+    entries: int
+    added_tokens: list[str]
+    model: str | None = None
+    normalizer: Component | None = None
+    pre_tokenizer: Component | None = None
+
+
+def outline_of(tokenizer: Snapshot) -> TokenizerOutline:
+    def dtype(largest_id: int) -> str:
+        return "uint16" if max(largest_id, 0, *chain(*tokenizer.specials.own)) < 2**16 else "int32"
+
+    def parsed() -> bytes:
+        config = Config.parse(str(tokenizer.config))
+        added, steps = [token.content for token in config.added_tokens], (config.normalizer, config.pre_tokenizer)
+        return msgspec.json.encode(
+            TokenizerOutline(dtype(config.largest_id), config.largest_id, added, config.model.type, *steps)
+        )
+
+    if tokenizer.config is None:
+        return TokenizerOutline(
+            dtype(max(tokenizer.python.get_vocab().values())), 0, list(tokenizer.python.get_added_vocab())
+        )
+    return msgspec.json.decode(
+        kept(key_of("outline", TokenizerOutline.__struct_fields__, tokenizer.key, tokenizer.specials.own), parsed),
+        type=TokenizerOutline,
+    )

@@ -75,6 +75,7 @@ class Span(NamedTuple):
     stamp: Stamp
     extent: Extent
     members: str = ""  # the pattern of those that are wanted, if it is an archive
+    is_settled: bool = False  # whether the stamp was old enough, when it was taken, to stand for the contents
 
     @classmethod
     def unhashed(cls, files: FileList) -> list["Span"]:
@@ -95,9 +96,9 @@ class Span(NamedTuple):
 
     def confirm(self) -> None:
         # The stamp shows a change that was undone again; the hash shows a write that was under way when it was taken.
-        path, _, stamp, extent, _ = self
+        path, _, stamp, extent, _, is_settled = self
         if not Stamp.of(path).agrees(stamp) or (
-            not extent.groups and identify(path, stamp, extent.start, extent.stop) != extent.digest
+            not (extent.groups or is_settled) and identify(path, stamp, extent.start, extent.stop) != extent.digest
         ):
             raise ChangedInputError.of(shown(path))
 
@@ -153,7 +154,7 @@ class FilePiece:
     def read(self, tally: Tally) -> Iterator[Batch]:
         # Small remote files are fetched ahead, or each would cost a wait for the network.
         spans = concurrently(Span.fetched, self.spans, FILES_AHEAD) if self._is_remote else self.spans
-        for index, (path, format, stamp, extent, members) in enumerate(spans):
+        for index, (path, format, stamp, extent, members, _) in enumerate(spans):
             format = format_of(path, self.options) if format == UNKNOWN else format
             tally.text_spans.append(format.name == "text")
             scan = Scan(path, extent, format.compression, self.options, self.wanted, tally, index)

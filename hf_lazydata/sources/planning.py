@@ -87,6 +87,7 @@ class _Planner:
     def spans(self, advance: Advance) -> Iterator[Span]:
         paths, memo = self.files.paths, self.division.memo
         known = [(path, memo.recall(path, stamp)) for path, stamp in zip(paths, Stamp.of_all(paths), strict=True)]
+        settled = {path for path, memory in known if memory.stamp.vouches and not memory.stamp.is_recent}
         each: Any = concurrently if any(isinstance(path, Remote) for path in paths) else map
         found = each(lambda file: self._learned(*file), known)
         for (path, memory), (format, extents, new) in zip(known, found, strict=True):
@@ -102,7 +103,7 @@ class _Planner:
             ):
                 yield whole
             else:
-                yield from (Span(path, format, memory.stamp, extent, pattern) for extent in extents)
+                yield from (Span(path, format, memory.stamp, extent, pattern, path in settled) for extent in extents)
 
 
 @dataclass

@@ -152,5 +152,5 @@ def open_store(path: PathLike, options: StoreOptions) -> Store:
     if options.tokenizer is not None:
         if not store.is_text:
             raise OptionError(f"tokenizer= applies to text, but {shown(store.path)} holds arrays.")
-        store.map_fn = _Tokenized(snapshot(options.tokenizer), options.map_fn)
+        store.map_fn = _Tokenized(snapshot(options.tokenizer).detached(), options.map_fn)
     return store

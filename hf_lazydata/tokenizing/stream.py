@@ -12,8 +12,7 @@ import numpy as np
 
 from hf_lazydata.base.chunks import Chunk
 from hf_lazydata.base.machine import cores
-from hf_lazydata.engines.engine import vocabulary_of
-from hf_lazydata.engines.tokenizer import Snapshot
+from hf_lazydata.engines.tokenizer import Snapshot, outline_of
 from hf_lazydata.errors import OptionError
 from hf_lazydata.sources.pieces import FilePiece
 from hf_lazydata.sources.planning import Files
@@ -37,7 +36,12 @@ class TokenStream(Store):
 
     def __init__(self, files: Files, tokenizer: Snapshot) -> None:
         super().__init__()
-        self._files, self._tokenizer, self.path, self.specials = files, tokenizer, files.paths[0], tokenizer.specials
+        self._files, self._tokenizer, self.path, self.specials = (
+            files,
+            tokenizer.detached(),
+            files.paths[0],
+            tokenizer.specials,
+        )
 
     def __repr__(self) -> str:
         return f"TokenStream({len(self._files.paths):,} files)"
@@ -57,7 +61,7 @@ class TokenStream(Store):
 
     @cached_property
     def dtype(self) -> np.dtype[Any]:
-        return vocabulary_of(self._tokenizer).dtype
+        return np.dtype(outline_of(self._tokenizer).dtype)
 
     def pieces(self) -> Sequence[Any]:
         return self._files.unhashed()

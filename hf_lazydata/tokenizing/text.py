@@ -116,6 +116,7 @@ class Tokenize(Task[Piece]):
         self.variant = self.specials.key
         self._passed_over: Sequence[PassedOver] = ()
         self._encoder: Encoder | None = None
+        self._input_bytes = 0
         self._lock = threading.Lock()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -160,6 +161,7 @@ class Tokenize(Task[Piece]):
         elif (processes := min(execution.processes or 1, len(left))) > 1:
             self.close()  # threads do not survive a fork
             self.threads = math.ceil(workers(THREAD_BYTES) / processes)
+        self._input_bytes = sum(job.size for job in left)
         return progress_bar("Tokenizing", sum(job.size for job in left), "B")
 
     def write(self, piece: Piece, writer: ShardWriter, tally: Tally, places: PlaceLog) -> Counter[str]:
@@ -174,6 +176,7 @@ class Tokenize(Task[Piece]):
 
     def __call__(self, piece: Piece, writer: ShardWriter, advance: Advance) -> JobFacts:
         engine, tally = self.encoder.engine, Tally(advance)
+        engine.expect(self._input_bytes)
         try:
             with PlaceLog(writer.folder / PLACES) as places:
                 counts = self.write(piece, writer, tally, places)

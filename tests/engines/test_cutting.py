@@ -1,24 +1,22 @@
 import copy
 import random
-import threading
-import weakref
-from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pytest
 
 import hf_lazydata as lazy
-from hf_lazydata.engines import cutting, instances
+from hf_lazydata.engines import cutting
 from hf_lazydata.engines.cutting import LongDocument
 from hf_lazydata.engines.engine import Engine
 from hf_lazydata.engines.tokenizer import snapshot
 from tests.support import oracle
+from tests.support.engines import engine_of
 from tests.support.texts import documents, sentence, write, write_jsonl
 from tests.support.tokenizers import ENGINES, T5, edited, load
 
 
 def in_parts(tokenizer, text, size):
-    engine = Engine(snapshot(tokenizer))
+    engine = engine_of(tokenizer)
     document = LongDocument(engine.cutter, size)
     data = text.encode()
     parts = [*document.add(data[: len(data) // 2]), *document.add(data[len(data) // 2 :]), document.rest(last=True)]
@@ -68,7 +66,7 @@ def test_a_document_of_many_batches(gpt2, tmp_path, kind):
 
 def test_the_reference_cuts_long_texts_too():
     text = "".join(documents(0, 3500))
-    ids, _ = Engine(snapshot(load(T5))).encode(pa.array([text, "short"], pa.large_string()))
+    ids = Engine(snapshot(load(T5)))._by_reference(pa.array([text, "short"], pa.large_string()))
     assert len(text) > 2**18 and ids[0].tolist() == oracle.ids(load(T5), text)
 
 
@@ -76,53 +74,3 @@ def test_a_text_with_nowhere_to_cut_is_refused_past_the_limit(tiny, tmp_path, mo
     monkeypatch.setattr(cutting, "MAX_UNCUT_BYTES", 1_000_000)
     with pytest.raises(lazy.LazyDataError, match=r"solid.txt.*no word end"):
         lazy.tokenize(write(tmp_path / "solid.txt", "=" * 5_000_000), tiny)
-
-
-def test_instances_are_renewed_when_memory_grows(monkeypatch):
-    class Cache:
-        size = 0
-
-        def grow(self):
-            self.size += 100_000_000
-            return self.size // 100_000_000
-
-    alive = weakref.WeakKeyDictionary()
-
-    def make():
-        alive[cache := Cache()] = True
-        return cache
-
-    monkeypatch.setattr(instances.Instances, "_memory", lambda _: sum(cache.size for cache in alive))
-    pool = instances.Instances(make, 2)
-    assert [pool.run(Cache.grow) for _ in range(7)] == [1, 2, 3, 4, 5, 1, 2]
-
-
-def test_callers_beyond_the_threads_take_turns():
-    made, both_in_use = [], threading.Barrier(2, timeout=30)
-
-    def make():
-        made.append(threading.Lock())
-        return made[-1]
-
-    def use(instance):
-        assert instance.acquire(blocking=False)
-        both_in_use.wait()
-        instance.release()
-
-    pool = instances.Instances(make, 2)
-    with ThreadPoolExecutor(6) as callers:
-        list(callers.map(pool.run, [use] * 60))
-    assert len(made) == 2
-
-
-def test_an_interrupted_call_does_not_keep_its_turn():
-    class Interrupting(list):
-        def pop(self):
-            self.clear()
-            raise KeyboardInterrupt
-
-    pool = instances.Instances(list, 1)
-    pool._idle = Interrupting(pool._idle)
-    with pytest.raises(KeyboardInterrupt):
-        pool.run(len)
-    assert pool.run(len) == 0

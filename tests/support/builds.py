@@ -9,7 +9,6 @@ from pathlib import Path
 from transformers import AutoTokenizer
 
 import hf_lazydata as lazy
-import hf_lazydata.engines.bpe
 from hf_lazydata.tokenizing.text import Tokenize
 
 CONTEXT = multiprocessing.get_context("forkserver")

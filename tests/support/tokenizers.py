@@ -15,12 +15,10 @@ SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 BERT = "google-bert/bert-base-uncased"
 T5 = "google-t5/t5-small"
 
-ENGINES = {
-    **dict.fromkeys([GPT2, ROBERTA, PYTHIA, SMOLLM, "llama3", "qwen", "llama2", "mistral"], "gigatoken"),
-    BERT: "nanotoken",
-    T5: "reference",
-    "python": "reference",
-}
+XLMR = "FacebookAI/xlm-roberta-base"
+SMOLLM3 = "HuggingFaceTB/SmolLM3-3B"
+REAL = [GPT2, ROBERTA, PYTHIA, SMOLLM, BERT, T5]
+ENGINES = dict.fromkeys([*REAL, "llama3", "qwen", "llama2", "mistral"], "words") | {"python": "reference"}
 
 
 def split_pattern(digits):

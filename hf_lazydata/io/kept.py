@@ -1,0 +1,37 @@
+"""Results that take a while to work out and depend on no user's data. They are kept once for each user."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import huggingface_hub
+
+from hf_lazydata.base.keys import Hash
+from hf_lazydata.errors import LazyDataError
+from hf_lazydata.io.atomic import put
+from hf_lazydata.io.files import mapped_bytes
+
+CHECKSUM_BYTES = 16
+
+
+def kept_at(key: str) -> Path:
+    return Path(huggingface_hub.constants.HF_ASSETS_CACHE).expanduser() / "hf_lazydata" / key
+
+
+def recalled(key: str) -> memoryview | None:
+    """None if it is missing or damaged."""
+    with suppress(LazyDataError):
+        data = mapped_bytes(kept_at(key)).data
+        if Hash(data[CHECKSUM_BYTES:]).digest() == data[:CHECKSUM_BYTES]:
+            return data[CHECKSUM_BYTES:]
+    return None
+
+
+def kept(key: str, make: Callable[[], bytes]) -> memoryview:
+    """Where nothing can be written, it is made each time."""
+    if (data := recalled(key)) is None:
+        data = memoryview(made := make())
+        with suppress(OSError):
+            kept_at(key).parent.mkdir(parents=True, exist_ok=True)
+            put(kept_at(key), Hash(made).digest() + made)
+    return data

@@ -1,0 +1,1 @@
+"""Loops in Numba, and `native`, which runs them without importing it."""
