@@ -37,6 +37,7 @@ from hf_lazydata.stores.report import Report
 from hf_lazydata.stores.tokens import TokenStore
 from hf_lazydata.stores.writing import write_store
 from hf_lazydata.tokenizing.chats.options import TemplateOptions
+from hf_lazydata.tokenizing.choosing import SampleOptions
 
 __all__ = [
     "BlockOptions",
@@ -57,6 +58,7 @@ __all__ = [
     "ReadOptions",
     "RecordOptions",
     "Report",
+    "SampleOptions",
     "SelectionOptions",
     "ShardedBuilder",
     "Store",

@@ -103,6 +103,8 @@ def takes(options: Callable[Fields, Kind]) -> _Decorator[Fields, Kind]:
         @wraps(function)
         def call(*arguments: Any, **given: Any) -> Any:
             refuse_unknown(given, known, f"{function.__qualname__.removesuffix('.__init__')}()")
+            if not arguments and "dataset" in given and leading[0].name == "data":
+                given.setdefault("data", None)
             bound = signature.bind(*arguments, **given).arguments
             return function(*(bound[each.name] for each in leading), pick(cls, bound))
 

@@ -16,7 +16,7 @@ def test_build_prints_the_report_and_fills_the_cache(tmp_path, capsys, gpt2):
     texts = documents(0, 50)
     path = write_jsonl(tmp_path / "a.jsonl", texts)
     code, output = command(capsys, "build", path, "--tokenizer", GPT2, "--block-size", 32)
-    assert code == 0 and "gigatoken" in output and "50 read = 50 kept" in output
+    assert code == 0 and "engine" in output and "50 read = 50 kept" in output
     dataset = load_dataset("lm_blocks", data_files=path, tokenizer=gpt2, block_size=32, split="train")
     assert lazy.inspect(dataset).jobs_run == 0 and oracle.rows(dataset) == oracle.blocks(gpt2, texts, 32)
 

@@ -8,14 +8,14 @@ from typer import Argument, Option
 from hf_lazydata.api import TokenizeOptions
 from hf_lazydata.cli.options import only, with_options
 from hf_lazydata.errors import OptionError, shown
-from hf_lazydata.exporting import flat
-from hf_lazydata.exporting.export import ExportOptions, check_export, export
+from hf_lazydata.exporting.export import ONE_SPLIT, ExportOptions, check_export, export
 from hf_lazydata.hf.registry import shipped_builder
 from hf_lazydata.inspecting import inspection
 from hf_lazydata.io.service import is_url
 from hf_lazydata.parallel.corpus import prepare_parallel
 from hf_lazydata.parallel.options import PrepareOptions
 from hf_lazydata.rows.options import BlockOptions, ChatOptions
+from hf_lazydata.sources.named import NamedOptions
 from hf_lazydata.stores.report import labelled
 from hf_lazydata.tokenizing.chats.options import TemplateOptions
 
@@ -24,8 +24,8 @@ NOT_FOR_A_SHELL = ("token", "trust_remote_code", "streaming", "part", "download_
 
 @with_options(BlockOptions, ChatOptions, TemplateOptions, TokenizeOptions, ExportOptions, without=NOT_FOR_A_SHELL)
 def build(
-    files: Annotated[list[str], Argument(help="Files, folders, URLs or quoted glob patterns.")],
     given: dict[str, Any],
+    files: Annotated[list[str] | None, Argument(help="Files, folders, URLs or quoted glob patterns.")] = None,
     lines: Annotated[bool, Option("--lines", help="One truncated row for each document, not blocks.")] = False,
     chats: Annotated[bool, Option("--chats", help="The records are chats; label their replies.")] = False,
     keep_last: Annotated[bool, Option("--keep-last", help="Keep the last, partial block.")] = False,
@@ -38,21 +38,25 @@ def build(
     """
     exporting = only(ExportOptions, given)
     if output:
-        if "validation_fraction" in given and (format := given.get("format")) in flat.WRITERS:
+        if "validation_fraction" in given and (format := given.get("format")) in ONE_SPLIT:
             raise OptionError(f"A {format} export holds one split. Leave --validation-fraction out.")
         check_export(output, ExportOptions(**exporting))
     run = {"num_proc": given.pop("num_proc", None), "download_mode": "force_redownload" if force else None}
     options = {name: value for name, value in given.items() if name not in ("format", "overwrite")}
     options |= {"drop_last": False} if keep_last else {}
-    builder = shipped_builder("lm_chat" if chats else "lm_lines" if lines else "lm_blocks")(data_files=files, **options)
+    options["asked"] = asked = {name: options.pop(name, None) for name in ("split", "revision")}
+    NamedOptions(dataset=given.get("dataset"), **asked)
+    kind = "lm_chat" if chats else "lm_lines" if lines else "lm_blocks"
+    builder = shipped_builder(kind)(data_files=files or None, **options)
+    split = "train" if "train" in builder._found else next(iter(builder._found))
     if is_url(given.get("cache_dir")) and not output:  # it may be far larger than this machine's disk
-        store = builder.tokenized(builder._found["train"], **builder._run_options(run))
+        store = builder.tokenized(builder._found[split], **builder.sample(split), **builder._run_options(run))
         print(store.report, labelled([("store", shown(store.path))]), sep="\n")
         return
     builder.download_and_prepare(**run)
     splits = builder.as_dataset()
-    home = Path(splits["train"].cache_files[0]["filename"]).parent
-    print(inspection.inspect(splits).report, labelled([("store", shown(home))]), sep="\n")
+    home = Path(splits[split].cache_files[0]["filename"]).parent
+    print(inspection.inspect(splits[split]).report, labelled([("store", shown(home))]), sep="\n")
     if output:
         export(splits, output, **exporting)
         print(labelled([("export", shown(output))]))

@@ -10,14 +10,14 @@ from typer import Argument, Exit, Option
 from hf_lazydata.cli.options import with_options
 from hf_lazydata.errors import NotFoundError, shown
 from hf_lazydata.exporting.destination import checksum_at
-from hf_lazydata.exporting.manifest import EXPORT_MANIFEST, ExportManifest, read_export
+from hf_lazydata.exporting.manifest import ExportManifest, read_export
 from hf_lazydata.io.atomic import OWN_FOLDER, writing_to
 from hf_lazydata.io.files import local_folder
 from hf_lazydata.io.progress import progress_bar
 from hf_lazydata.jobs import upkeep
 from hf_lazydata.jobs.cache import Cache
 from hf_lazydata.jobs.location import Folder
-from hf_lazydata.jobs.manifest import MANIFEST, Facts
+from hf_lazydata.jobs.manifest import EXPORT_MANIFEST, MANIFEST, Facts
 from hf_lazydata.jobs.options import CacheOptions
 from hf_lazydata.stores.shards import ShardStore
 

@@ -1,9 +1,10 @@
 """The options of a command, made from the dataclasses that the functions take."""
 
+import ast
 import inspect
 import json
 import re
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import MISSING, fields
 from functools import partial, wraps
@@ -22,6 +23,15 @@ def _object(flag: str, text: str) -> dict[str, Any] | None:
         if isinstance(options := json.loads(text or "null"), dict | None):
             return options
     raise OptionError(f"""{flag} must be a JSON object, such as '{{"name": true}}'.""")
+
+
+def _conditions(text: str) -> Any:
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        with suppress(ValueError):
+            return json.loads(text)
+    raise OptionError("""--filters must be a list of conditions, such as '[["score", ">=", 3]]'.""")
 
 
 def _per_side(flag: str, text: str) -> tuple[int, ...] | int:
@@ -58,6 +68,10 @@ def _parameter(name: str, classes: Sequence[type[Any]]) -> tuple[inspect.Paramet
     metavar = "|".join(choices) or None
     if bool in kinds:
         kind, flag = bool, f"{flag}/--no-{flag[2:]}" if field.default else flag
+    elif name == "filters":
+        convert, metavar = _conditions, "JSON"
+    elif Iterable in origins:
+        kind, about = list[str], "Files of evaluation texts. A document that shares an n-gram with one is dropped."
     elif dict in origins:
         convert, metavar = partial(_object, flag), "JSON"
         about += " Keep credentials in the environment, where ps cannot see them." * (name == "storage_options")

@@ -256,3 +256,20 @@ def outline_of(tokenizer: Snapshot) -> TokenizerOutline:
         kept(key_of("outline", TokenizerOutline.__struct_fields__, tokenizer.key, tokenizer.specials.own), parsed),
         type=TokenizerOutline,
     )
+
+
+def ending_with(tokenizer: Snapshot, eos_token: str | None) -> Snapshot:
+    """The same tokenizer, but for the token that ends a document."""
+    if eos_token is None:
+        return tokenizer
+    import tokenizers
+
+    backend = tokenizer.python or tokenizer.loaded or tokenizers.Tokenizer.from_str(tokenizer.config)
+    if not isinstance(eos_token, str) or (id := backend.get_vocab().get(eos_token)) is None:
+        raise OptionError(
+            f"eos_token={eos_token!r} is no token of {shown(tokenizer.name)}. Spell it as its vocabulary does."
+        )
+    old = tokenizer.specials
+    if (specials := replace(old, sep=id) if old.bert_like else replace(old, eos=id)) == old:
+        return tokenizer
+    return replace(tokenizer, key=key_of(tokenizer.key, "eos", id), specials=specials)

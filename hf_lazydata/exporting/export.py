@@ -14,39 +14,49 @@ from hf_lazydata.errors import ExistsError, InputError, OptionError, shown
 from hf_lazydata.exporting import flat
 from hf_lazydata.exporting.destination import Destination, destination
 from hf_lazydata.exporting.hub import CARD, HubFolder, card_text, split_text
-from hf_lazydata.exporting.manifest import EXPORT_MANIFEST, ExportManifest, SplitFacts
+from hf_lazydata.exporting.manifest import ExportManifest, SplitFacts
 from hf_lazydata.hf.own_cache import check_split_name
 from hf_lazydata.io.files import PathLike, folder_at
 from hf_lazydata.io.progress import progress_bar
 from hf_lazydata.io.remote import Remote
-from hf_lazydata.jobs.manifest import TOKENIZER, Shard
+from hf_lazydata.jobs.manifest import EXPORT_MANIFEST, TOKENIZER, Shard
 from hf_lazydata.jobs.options import AccessOptions, ShardOptions
-from hf_lazydata.options import takes
+from hf_lazydata.options import pick, takes
 from hf_lazydata.rows.dataset import Data, DatasetRows, rows_of
 from hf_lazydata.stores.report import Report
 
 HUB_FORMATS = ("arrow", "parquet")
+ONE_SPLIT = ("megatron", "glm")
 MOST_SOURCES = 1000
 REFUSAL = "export() takes a dataset, a store or a dict of them, not"
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExportOptions(AccessOptions, ShardOptions):
+class ExportOptions(AccessOptions):
     """
     Attributes:
         overwrite: Replace an earlier export. Files that we did not write are never replaced or removed.
-        format: "arrow", "parquet", "megatron" or "glm". The last two hold one split.
-        dtype: The type of the ids, for Megatron and GLM.
+        format: "arrow" or "parquet"; flat files for "nanogpt", "llmc" or "olmo"; or "megatron" or "glm", which hold
+            one split.
+        dtype: The type of the ids, in any but the first two.
+        max_shard_size: The largest file, by default "500MB". Megatron's, GLM's and nanoGPT's have no limit by default.
     """
 
     overwrite: bool = field(default=False, kw_only=False)
-    format: Literal["arrow", "parquet", "megatron", "glm"] = "arrow"
+    format: Literal["arrow", "parquet", "nanogpt", "llmc", "olmo", "megatron", "glm"] = "arrow"
+    max_shard_size: int | str | None = None
     dtype: IdType | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.format in HUB_FORMATS and self.dtype is not None:
-            raise OptionError("dtype= is for Megatron and GLM. Other formats keep the types; use .cast to change them.")
+            raise OptionError("dtype= is for flat files. Arrow and Parquet keep the types; use .cast to change them.")
+        _ = self.shard_bytes
+
+    @property
+    def shard_bytes(self) -> int:
+        is_one_file = self.max_shard_size is None and self.format in ("megatron", "glm", "nanogpt")
+        return 2**62 if is_one_file else pick(ShardOptions, vars(self)).shard_bytes
 
 
 def _splits_of(data: Any) -> dict[str, Any]:
@@ -96,27 +106,28 @@ def _to_hub_folder(splits: dict[str, Any], place: Destination, format: str, max_
 
 
 @contextmanager
-def _claimed(path: PathLike, options: ExportOptions) -> Iterator[tuple[Destination, list[str]]]:
-    """The place of an export, and the names that its format fixes."""
+def _claimed(path: PathLike, options: ExportOptions) -> Iterator[tuple[Destination, str]]:
+    """The place of an export, and the stem of Megatron's files."""
     format, storage = options.format, options.storage_options
     folder, manifest, names = (
         folder_at(path, storage),
         EXPORT_MANIFEST,
-        list(flat.GLM_FILES) if format == "glm" else [CARD],
+        list(flat.GLM_FILES) if format == "glm" else [CARD] * (format in HUB_FORMATS),
     )
+    stem = ""
     if format == "megatron":
         if str(path).endswith("/") or (isinstance(folder, Remote) and folder.count("/") < 3):
             raise OptionError(f"A Megatron export needs a prefix for its files, such as {shown(folder / 'corpus')}.")
         stem = folder.name.removesuffix(".bin").removesuffix(".idx")
         folder, manifest, names = folder.parent, f"{stem}.{EXPORT_MANIFEST}", [f"{stem}.bin", f"{stem}.idx"]
     with destination(folder, manifest, options.overwrite) as place:
-        if format in flat.WRITERS and isinstance(folder, Remote) and place.earlier and place.earlier.files:
+        if format not in HUB_FORMATS and isinstance(folder, Remote) and place.earlier and place.earlier.files:
             raise ExistsError(
                 f"{shown(path)} is there already. These files have fixed names, so a bucket cannot replace them in "
                 "one step. Export to a new path."
             )
         place.claim(names)
-        yield place, names
+        yield place, stem
 
 
 def check_export(path: PathLike, options: ExportOptions) -> None:
@@ -137,9 +148,9 @@ def export(dataset: Data | Mapping[str, Data], path: PathLike, options: ExportOp
     True
     """
     splits, format, max_bytes = _splits_of(dataset), options.format, options.shard_bytes
-    if format in flat.WRITERS and len(splits) > 1:
+    if format in ONE_SPLIT and len(splits) > 1:
         raise OptionError(f"A {format} export holds one split. Export each of {list(splits)} to a path of its own.")
-    with _claimed(path, options) as (place, names):
+    with _claimed(path, options) as (place, stem):
         if format in HUB_FORMATS:
             try:
                 _to_hub_folder(splits, place, format, max_bytes)
@@ -148,11 +159,9 @@ def export(dataset: Data | Mapping[str, Data], path: PathLike, options: ExportOp
                     f"The rows cannot be written as {format} ({shown(error)}). Give them other features, with .cast."
                 ) from error
         else:
-            files = [place.staging / str(index) for index in range(len(names))]
+            written = flat.FlatExport(place.staging, format, stem, options.dtype, max_bytes)
             with place.writing():
-                flat.WRITERS[format](
-                    _read(next(iter(splits.values())), format, as_stored=True),
-                    files,
-                    flat.id_type(options.dtype, format),
-                )
-            place.commit(ExportManifest(format=format), {}, dict(zip(names, files, strict=True)), names[-1])
+                for split, data in splits.items():
+                    written.write(split, _read(data, split, as_stored=True))
+            manifest = ExportManifest(format=format, parts=written.parts, dtype=str(written.dtype))
+            place.commit(manifest, {}, written.files, list(written.files)[-1])

@@ -6,7 +6,7 @@ No other reader needs it. Rows are traced while the cache still has their store.
 from bisect import bisect_right
 from contextlib import suppress
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, chain
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -26,8 +26,6 @@ from hf_lazydata.rows.rows import Rows
 from hf_lazydata.stores.report import Report
 from hf_lazydata.stores.summary import Summary
 
-EXPORT_MANIFEST = "hf_lazydata.json"
-
 
 class SplitFacts(msgspec.Struct, kw_only=True):
     shards: list[Shard]
@@ -41,11 +39,13 @@ class ExportManifest(Versioned, kw_only=True):
     format: str
     files: dict[str, str] = {}  # the checksum of each; none while the first export is under way
     splits: dict[str, SplitFacts] = {}
+    parts: dict[str, list[str]] = {}  # in a flat format, the files of each split's ids
+    dtype: str | None = None  # of those
     leftovers: list[tuple[str, str]] = []  # files of ours that may be there besides, with their checksums
 
     def __post_init__(self) -> None:
         shards = [shard.name for split in self.splits.values() for shard in split.shards]
-        for name in map(PurePosixPath, [*self.files, *dict(self.leftovers), *shards]):
+        for name in map(PurePosixPath, [*self.files, *dict(self.leftovers), *shards, *chain(*self.parts.values())]):
             if name.is_absolute() or ".." in name.parts:
                 raise ValueError("a file lies outside the folder")
 

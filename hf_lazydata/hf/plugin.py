@@ -46,8 +46,8 @@ WRAPPED: tuple[tuple[Any, str, Callable[..., Any]], ...] = (
 
 TRUST = "HF_DATASETS_TRUST_REMOTE_CODE"
 
-# The path of the call that is under way, and what it said of trust_remote_code.
-_answer: ContextVar[tuple[str, bool] | None] = ContextVar("answer", default=None)
+# The path of the call that is under way, what it said of trust_remote_code, and its split.
+_answer: ContextVar[tuple[str, bool | None, str | None] | None] = ContextVar("answer", default=None)
 _undo: list[Callable[[], None]] = []
 
 
@@ -61,16 +61,17 @@ def _trusts_all() -> bool:
 def _module_factory(stock: Callable[..., Any], path: str, *arguments: Any, **options: Any) -> Any:
     given = inspect.signature(stock).bind(path, *arguments, **options).arguments
     # An answer is for its own path alone, not for others that its script goes on to load.
-    answered, answer = _answer.get() or (None, False)
-    is_answered = answered == os.fspath(path)
-    load = registry.Load(os.fspath(path), answer if is_answered else _trusts_all(), is_answered and answer, given)
+    noted = _answer.get()
+    answer, split = noted[1:] if noted and noted[0] == os.fspath(path) else (None, None)
+    load = registry.Load(os.fspath(path), _trusts_all() if answer is None else answer, bool(answer), given, split)
     return registry.resolve(load, partial(stock, path, *arguments, **options))
 
 
 def _noting_trust(stock: Callable[..., Any], /, path: Any, *arguments: Any, **options: Any) -> Any:
-    if (answer := options.pop("trust_remote_code", None)) is None:
+    answer, split = options.pop("trust_remote_code", None), options.get("split")
+    if answer is None and split is None:
         return stock(path, *arguments, **options)
-    token = _answer.set((os.fspath(path), answer is True))
+    token = _answer.set((os.fspath(path), None if answer is None else answer is True, split and str(split)))
     try:
         return stock(path, *arguments, **options)
     finally:

@@ -37,6 +37,7 @@ class Load:
     trusted: bool  # its script may run
     trusts_tokenizer: bool  # only the argument itself allows that
     options: dict[str, Any]  # the other arguments of dataset_module_factory
+    split: str | None = None
 
 
 def register(name: str, cls: type[Any]) -> None:
@@ -99,16 +100,21 @@ def _script_module(script: Script, load: Load) -> DatasetModule:
     return _dataset_module(cls, key_of(key, script.base_path), **where, **local)
 
 
+def _for_views(cls: type[Any], load: Load) -> dict[str, Any]:
+    """What the caller said, and datasets does not pass on to a builder."""
+    asked = {"split": load.split, "revision": load.options.get("revision")}
+    return {"trust_remote_code": load.trusts_tokenizer, "asked": asked} if issubclass(cls, ViewBuilder) else {}
+
+
 def resolve(load: Load, stock: Callable[[], DatasetModule]) -> DatasetModule:
     path = load.path
     if cls := _registered.get(path):
-        return _dataset_module(cls, code_key(cls), dataset_name=path)
+        return _dataset_module(cls, code_key(cls), dataset_name=path, **_for_views(cls, load))
     if path in _PACKAGED_DATASETS_MODULES:
         return stock()
     script = local_script(path)
     if name := _shipped_name(path, script):
-        trust = {"trust_remote_code": load.trusts_tokenizer} if issubclass(_shipped_class(name), ViewBuilder) else {}
-        return _dataset_module(_shipped_class(name), "", dataset_name=name, **trust)
+        return _dataset_module(_shipped_class(name), "", dataset_name=name, **_for_views(_shipped_class(name), load))
     if script:
         return _script_module(script, load)
 

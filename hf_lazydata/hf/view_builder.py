@@ -1,7 +1,9 @@
 """The base of builders whose splits are made by our functions."""
 
 import abc
+import os
 import re
+from collections.abc import Sized
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -17,23 +19,35 @@ from hf_lazydata.base.releases import (
     _split_re,
     concat_tables,
 )
-from hf_lazydata.engines.tokenizer import Snapshot, load_tokenizer, snapshot
-from hf_lazydata.errors import NotFoundError, OptionError, without_credentials
+from hf_lazydata.engines.tokenizer import Snapshot, ending_with, load_tokenizer, snapshot
+from hf_lazydata.errors import NotFoundError, OptionError, shown, without_credentials
 from hf_lazydata.hf import trainers
-from hf_lazydata.hf.data_files import resolve
 from hf_lazydata.hf.own_cache import OwnCacheBuilder, check_split_name
-from hf_lazydata.io.service import is_url, with_token
+from hf_lazydata.io.service import StorageOptions, is_url, with_token
 from hf_lazydata.jobs.options import BuildOptions
 from hf_lazydata.options import names, pick, refuse_unknown
 from hf_lazydata.rows.options import SelectionOptions
+from hf_lazydata.sources.data_files import files_by_split
+from hf_lazydata.sources.files import FileList
 from hf_lazydata.sources.formats import refuse_idle_options
+from hf_lazydata.sources.named import NamedOptions
 from hf_lazydata.sources.options import ReadOptions, RecordOptions
 from hf_lazydata.sources.readers import formats_among
+from hf_lazydata.tokenizing.choosing import SampleOptions
 
 # Arguments that datasets passes to every builder.
 STOCK = ["dataset_name", "config_name", "hash", "base_path", "info", "token", "repo_id", "storage_options"]
 # Options that datasets has arguments of its own for.
-FROM_DATASETS = {*STOCK, "cache_dir", "trust_remote_code", "streaming", "download_mode", "num_proc"}
+FROM_DATASETS = {
+    *STOCK,
+    "cache_dir",
+    "trust_remote_code",
+    "streaming",
+    "download_mode",
+    "num_proc",
+    "revision",
+    "split",
+}
 
 
 class ViewBuilder(OwnCacheBuilder):
@@ -56,13 +70,20 @@ class ViewBuilder(OwnCacheBuilder):
         if given.pop("features", None) is not None:
             raise OptionError("This builder's features are fixed. Call .cast(features) on the result instead.")
         self._trusted = given.pop("trust_remote_code", False)
-        known = [name for name in names(*self.OPTIONS, BuildOptions) if name not in FROM_DATASETS]
+        asked = given.pop("asked", {})  # of load_dataset, which does not tell its builders
+        known = [name for name in names(*self.OPTIONS, NamedOptions, BuildOptions) if name not in FROM_DATASETS]
         refuse_unknown(given, known, stock.get("dataset_name") or type(self).__name__)
         self._given = {name: value for name, value in given.items() if value is not None}
         for cls in (*self.OPTIONS, BuildOptions):
             pick(cls, self._given)
         storage = with_token(stock.get("storage_options"), stock.get("token"))
-        self._found = files = resolve(data_files, data_dir, stock.get("config_name"), storage)
+        self._found: dict[str, Any]
+        if {"dataset", "dataset_config"} & self._given.keys():
+            self._found = files = self._named(asked, storage, data_files, data_dir, cache_dir, stock)
+        else:
+            self._found = files = files_by_split(data_files, data_dir, stock.get("config_name"), storage)
+        if not isinstance(exclude := self._given.get("exclude"), Sized | os.PathLike | None):
+            self._given["exclude"] = list(exclude)  # each split reads it
         self._check_reading()
         if "validation_fraction" in self._given:
             if "validation" in files or "train" not in files or "part" in self._given:
@@ -72,15 +93,47 @@ class ViewBuilder(OwnCacheBuilder):
             files["validation"] = files["train"]
         for split in files:
             check_split_name(split)
-        listed = DataFilesDict({split: DataFilesList(each, [()] * len(each)) for split, each in files.items()})
+        paths = {split: each if isinstance(each, FileList) else [] for split, each in files.items()}
+        listed = DataFilesDict({split: DataFilesList(each, [()] * len(each)) for split, each in paths.items()})
         super().__init__(
             cache_dir, data_files=listed, data_dir=data_dir and without_credentials(str(data_dir)), **stock
         )
         self._build_options |= self.options(BuildOptions) | {"storage_options": storage}
         self._splits: dict[str, datasets.Dataset] = {}
 
+    def _named(
+        self,
+        asked: dict[str, Any],
+        storage: StorageOptions,
+        data_files: Any,
+        data_dir: str | None,
+        cache_dir: str | None,
+        stock: dict[str, Any],
+    ) -> dict[str, Any]:
+        """The splits of `dataset=`. Others than those asked for may be terabytes, so they are left alone."""
+        config = {"dataset_config": stock.get("config_name")}
+        options = pick(NamedOptions, config | self._given | {"revision": asked.get("revision")})
+        found = options.splits(
+            storage,
+            data_files,
+            data_dir,
+            cache_dir=cache_dir,
+            token=stock.get("token"),
+            trust_remote_code=self._trusted,
+        )
+        if "validation_fraction" in self._given and "validation" not in found:
+            return found
+        words = set(re.findall(r"\w+", str(asked.get("split") or "all")))
+        if "all" not in words and not words & found.keys():
+            raise OptionError(
+                f"{shown(str(options.dataset))} has the splits {list(found)}. Pass one of them as split=."
+            )
+        return {split: each for split, each in found.items() if {split, "all"} & words}
+
     def _check_reading(self) -> None:
         """An option may well apply to one split and not to another, so all are looked at together."""
+        if not all(isinstance(each, FileList) for each in self._found.values()):
+            return
         for cls in (cls for cls in self.OPTIONS if issubclass(cls, RecordOptions)):
             reading = pick(ReadOptions, self.options(cls))
             refuse_idle_options(
@@ -100,6 +153,13 @@ class ViewBuilder(OwnCacheBuilder):
             return options | {"part": "validation"}
         return options if split == "train" else options | {"validation_fraction": None}
 
+    def sample(self, split: str) -> dict[str, Any]:
+        """The caller's `SampleOptions`, as they apply to one split. Evaluation data is not cleared of itself."""
+        unused = set() if "max_tokens" in self._given else {"shuffle_seed"}
+        if self._found[split] is not self._found.get("train") and re.search("val|test|dev", split):
+            unused |= {"exclude", "exclude_ngram"}
+        return {name: value for name, value in self.options(SampleOptions).items() if name not in unused}
+
     def row_options(self, cls: type[Any], split: str, run: dict[str, Any]) -> dict[str, Any]:
         """All that `blocks`, `lines` or `chats` takes for one split, given its class of options."""
         return (
@@ -114,7 +174,7 @@ class ViewBuilder(OwnCacheBuilder):
     @cached_property
     def tokenizer(self) -> Snapshot:
         """The same as `tokenize` keeps it, with its `specials`."""
-        return snapshot(self.loaded_tokenizer)
+        return ending_with(snapshot(self.loaded_tokenizer), self._given.get("eos_token"))
 
     @abc.abstractmethod
     def _make_split(self, split: str, files: list[str], **run: Any) -> Any:

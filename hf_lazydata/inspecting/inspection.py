@@ -15,12 +15,12 @@ import msgspec
 from hf_lazydata.engines.decoding import Decoder, decoder_for
 from hf_lazydata.engines.tokenizer import TokenizerLike
 from hf_lazydata.errors import OptionError, OutOfRangeError
-from hf_lazydata.exporting.manifest import EXPORT_MANIFEST, ExportedRows, read_export
+from hf_lazydata.exporting.manifest import ExportedRows, read_export
 from hf_lazydata.inspecting import terminal
 from hf_lazydata.io.files import PathLike, folder_at
 from hf_lazydata.io.service import is_url
 from hf_lazydata.jobs.cache import Cache
-from hf_lazydata.jobs.manifest import MANIFEST, Manifest, read_versioned
+from hf_lazydata.jobs.manifest import EXPORT_MANIFEST, MANIFEST, Manifest, read_versioned
 from hf_lazydata.options import names, pick, takes
 from hf_lazydata.parallel.corpus import ParallelCorpus
 from hf_lazydata.parallel.preparing import PARALLEL
@@ -29,7 +29,7 @@ from hf_lazydata.rows.dataset import Data, rows_of
 from hf_lazydata.rows.laid_out import LaidOut, RowFacts
 from hf_lazydata.rows.passages import Passage
 from hf_lazydata.rows.rows import Rows
-from hf_lazydata.stores.documents import Store
+from hf_lazydata.stores.documents import Documents
 from hf_lazydata.stores.opening import OpenOptions, store_at
 from hf_lazydata.stores.report import Report
 from hf_lazydata.stores.shards import ShardStore
@@ -128,7 +128,7 @@ class InspectOptions(OpenOptions):
     tokenizer: "TokenizerLike | None" = None
 
 
-def stored_at(path: PathLike, options: OpenOptions) -> Store | ParallelCorpus | datasets.Dataset:
+def stored_at(path: PathLike, options: OpenOptions) -> Documents | ParallelCorpus | datasets.Dataset:
     """Whatever of ours is at a path: also a parallel corpus, or the rows that were written to a folder of the cache."""
     folder = Path(path).expanduser().absolute()
     manifest = None if is_url(path) else read_versioned(folder / MANIFEST, Manifest)

@@ -107,6 +107,7 @@ def heading(passage: Passage) -> str:
         parts.append(f"{shown(passage.file)}:{passage.first_line}{last}")
     if passage.document is not None:
         parts.append(f"document {passage.document:,}" + f" from token {passage.offset:,}" * bool(passage.offset))
+    parts += [shown(f"{name}={value}"[:200]) for name, value in passage.columns.items()]
     unscored = passage.scored.count(False)
     parts += [f"{len(passage.ids):,} tokens" + f", {unscored:,} not scored" * bool(unscored)] * bool(passage.ids)
     return " · ".join(parts + ["ids only, as no tokenizer was given"] * (not passage.is_decoded))

@@ -16,6 +16,7 @@ from hf_lazydata.io.remote import Remote
 FORMAT_VERSION = 1
 RECEIPT = "receipt.json"
 MANIFEST = "manifest.json"
+EXPORT_MANIFEST = "hf_lazydata.json"
 TOKENIZER = "tokenizer.json"
 
 Typed = TypeVar("Typed")

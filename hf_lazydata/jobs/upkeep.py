@@ -16,7 +16,7 @@ from hf_lazydata.jobs.manifest import MANIFEST, RECEIPT, Manifest, Receipt, Stor
 KEY = "[0-9a-f]{32}"
 TEMPORARY = rf"\.{KEY}\.tmp"
 JOB_FILE = re.compile(
-    r"\d{5,}\.arrow|receipt\.json|unflushed|(places|members)\.ipc|tokenizer\.json|vocab\.(src|trg)\.\d+\.json"
+    r"\d{5,}\.arrow|receipt\.json|unflushed|(places|members|columns)\.ipc|tokenizer\.json|vocab\.(src|trg)\.\d+\.json"
 )
 STORE_FILE = re.compile(
     rf"((manifest|jobs|dataset_info|sources\.{KEY}|tokenizer)\.json|view\.arrow)({TEMPORARY})?|lease"

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import datasets
+
 from hf_lazydata.base.keys import Key, named
 from hf_lazydata.engines.tokenizer import TokenizerLike, load_tokenizer
 from hf_lazydata.errors import OptionError
@@ -13,6 +15,7 @@ from hf_lazydata.jobs.options import AccessOptions, ShardOptions, WriteOptions
 from hf_lazydata.loading.batches import LoaderOptions
 from hf_lazydata.options import Options, names, whole_number, whole_numbers
 from hf_lazydata.sources.files import FileList, find_files
+from hf_lazydata.sources.named import NamedOptions
 from hf_lazydata.sources.options import RecordOptions
 
 SIDES = ("source", "target")
@@ -130,12 +133,13 @@ class PairOptions(RecordOptions):
             bucket_scaling=self.bucket_scaling,
             bucketing=self.bucketing,
             encoding=self.encoding,
+            **({"filters": self.filter.key} if self.filter else {}),
             **{name: value for name in later if (value := getattr(self, name)) != getattr(PairOptions, name)},
         )
 
 
 @dataclass(frozen=True, kw_only=True)
-class PairFileOptions(AccessOptions):
+class PairFileOptions(AccessOptions, NamedOptions):
     """
     Attributes:
         source, target: Files of one sentence a line. Several are paired in order.
@@ -154,9 +158,15 @@ class PairFileOptions(AccessOptions):
 
     def files(self) -> dict[str, FileList]:
         """The files of each column."""
-        if self.data_files and not (self.source or self.target or self.source_factors or self.target_factors):
-            return dict.fromkeys(SIDES, find_files(self.data_files, storage=self.storage_options))
-        if self.data_files or not (self.source and self.target):
+        has_records = self.data_files or self.dataset
+        if has_records and not (self.source or self.target or self.source_factors or self.target_factors):
+            found = self.one_split(self.storage_options, self.data_files or None) if self.dataset else self.data_files
+            if isinstance(found, datasets.Dataset):
+                raise OptionError(
+                    "Pairs are read from files, and this dataset is made by code. Save it with to_parquet."
+                )
+            return dict.fromkeys(SIDES, find_files(found, storage=self.storage_options))
+        if has_records or not (self.source and self.target):
             raise OptionError("Pass source= and target=, or else data_files= with source_column= and target_column=.")
         files = {}
         for side in SIDES:

@@ -190,7 +190,7 @@ class Prepare(Task[None]):
             attached={name: digest_of(str(writer.folder / name)) for name in (PLACES, *attached)},
             files={name: Hash(data).hexdigest() for name, data in files.items()},
             columns=list(self.files),
-            options=pick(PairOptions, vars(options)),
+            options=pick(PairOptions, vars(options) | {"filters": None}),
             paths=self.paths,
             shared_vocab=self.vocabularies.shared_vocab or self.tokenizer is not None,
             tokenizer=self.coding_key,

@@ -190,6 +190,7 @@ class PairReader:
                     kept += count
                     yield columns
         self.counted.update({"num_bad_records": tally.bad} if tally.bad else {})
+        self.counted.update({"num_filtered": tally.filtered} if tally.filtered else {})
         if not kept:
             blank, too_long = self.counted["num_blank"], sum(self.counted[name] for name in PAIRS_DROPPED[1:])
             files = " and ".join(dict.fromkeys(shown(self.files[side][0]) for side in SIDES))

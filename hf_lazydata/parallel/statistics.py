@@ -23,6 +23,7 @@ class Statistics:
     num_too_long_target: int  # with a source that is not
     num_truncated: int = 0
     num_bad_records: int = 0
+    num_filtered: int = 0
     num_tokens_source: int
     num_tokens_target: int
     num_unks_source: int
@@ -39,13 +40,14 @@ class Statistics:
     length_ratio_stats_per_bucket: list[tuple[float | None, float | None]]
 
     def lines(self) -> list[tuple[str, str]]:
-        read = self.num_sents + self.num_blank + self.num_discarded + self.num_bad_records
+        read = self.num_sents + self.num_blank + self.num_discarded + self.num_bad_records + self.num_filtered
         pairs = (
             f"{read:,} read = {self.num_sents:,} kept + "
             f"{self.num_blank:,} blank + {self.num_too_long_source:,} too long in the source + "
             f"{self.num_too_long_target:,} in the target"
         )
         pairs += f" + {self.num_bad_records:,} bad records" if self.num_bad_records else ""
+        pairs += f" + {self.num_filtered:,} filtered" if self.num_filtered else ""
         pairs += f"; {self.num_truncated:,} were cut short" if self.num_truncated else ""
         side = "{:,} tokens, {:,} unknown, vocabulary of {:,}".format
         return [

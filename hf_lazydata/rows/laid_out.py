@@ -1,5 +1,6 @@
 """Documents in a layout. Rows that cannot be a view of their store are written once, by one job."""
 
+import math
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, suppress
@@ -8,6 +9,7 @@ from functools import cached_property
 from typing import Any, cast
 
 import datasets
+import numpy as np
 import pyarrow as pa
 
 from hf_lazydata.base.keys import Key, named, revised_key
@@ -29,10 +31,12 @@ from hf_lazydata.rows.passages import Passage, passages_of
 from hf_lazydata.rows.rows import DocumentRows, RowPart, Rows
 from hf_lazydata.rows.shown import PackedShape
 from hf_lazydata.stores.documents import Documents
+from hf_lazydata.stores.kept import KeptColumns
 from hf_lazydata.stores.paged import PagedColumn
-from hf_lazydata.stores.report import Report
+from hf_lazydata.stores.report import OVER_BUDGET, Report
 from hf_lazydata.stores.shards import ShardStore
 from hf_lazydata.stores.summary import Summary
+from hf_lazydata.stores.tables import TableStore
 
 
 class RowFacts(Facts, kw_only=True):
@@ -70,12 +74,25 @@ class LaidOut(MadeRows):
 
     @property
     def is_written(self) -> bool:
-        return not (self.layout.is_view and self._options.is_everything)
+        return not (self.layout.is_view and self._options.is_everything and self.documents.is_in_place)
 
     @property
     def _key(self) -> tuple[Key, ...]:
         settings = named(layout=self.layout.key, selection=self._options.selection_key)
-        return self.documents.fingerprint, self.layout.kind, settings
+        return self.documents.fingerprint, self.layout.kind, settings, *([self._budget] if self._budget else [])
+
+    @cached_property
+    def _budget(self) -> int | None:
+        """Windows repeat tokens, so for them it bounds only the documents."""
+        return (
+            None
+            if getattr(self._options, "stride", None)
+            else cast(int | None, self.documents.settings.get("max_tokens"))
+        )
+
+    @property
+    def _kept(self) -> KeptColumns | None:
+        return self.documents.store.kept if self.layout.kind == "lines" else None
 
     @property
     def fingerprint(self) -> str:
@@ -84,16 +101,27 @@ class LaidOut(MadeRows):
     @cached_property
     def schema(self) -> pa.Schema:
         kinds = {name: kind or self.documents.dtype.name for name, kind in self.layout.columns.items()}
-        return datasets.Features(
-            {name: datasets.List(datasets.Value(kind)) for name, kind in kinds.items()}
-        ).arrow_schema
+        features = datasets.Features({name: datasets.List(datasets.Value(kind)) for name, kind in kinds.items()})
+        features |= datasets.Features.from_arrow_schema(self._kept.schema) if self._kept else {}
+        return features.arrow_schema
 
-    def made(self, counts: Counter[str]) -> Iterator[dict[str, Ragged]]:
+    def made(self, counts: Counter[str]) -> Iterator[pa.RecordBatch]:
         chosen = self._options.select(self.documents)
-        counts.update(chosen.dropped)
+        counts.update(Counter(chosen.dropped) - Counter(self.documents.dropped))
+        room = self._budget or math.inf
         for columns in self.layout.rows(chosen, counts):
-            counts.update(rows=len(columns["input_ids"]), kept=len(columns["input_ids"].values))
-            yield columns
+            ids, batch = columns["input_ids"], as_batch(columns)
+            if len(ids.values) > room:  # the last document reaches past the budget
+                batch = batch[: max(int(ids.offsets.searchsorted(room, "right")) - 1, 0)]
+                counts[OVER_BUDGET] += len(ids.values) - int(ids.offsets[len(batch)])
+                counts[f"documents {OVER_BUDGET}"] += (len(ids) - len(batch)) * (self.layout.kind == "lines")
+            room -= len(ids.values)
+            if len(batch):
+                if self._kept:
+                    kept = self._kept.take(chosen.numbers(counts["rows"] + np.arange(len(batch))))
+                    batch = pa.record_batch([*batch.columns, *kept.columns], [*batch.schema.names, *kept.schema.names])
+                counts.update(rows=len(batch), kept=int(ids.offsets[len(batch)]))
+                yield batch
 
     @cached_property
     def _paged(self) -> PagedColumn | None:
@@ -126,7 +154,7 @@ class LaidOut(MadeRows):
         elif self.home is not None and self.is_written:
             batches = self.home.batches()
         else:
-            batches = map(as_batch, self.made(counts))
+            batches = self.made(counts)
         for batch in batches:  # a column that is the ids again shares their memory
             given = batch.schema.names
             arrays = [batch[name if name in given else "input_ids"] for name in self.schema.names]
@@ -156,11 +184,11 @@ class LaidOut(MadeRows):
             report,
             rows=counts.pop("rows", 0),
             documents_kept=report.documents_kept - documents.total(),
-            documents_dropped=report.documents_dropped | documents,
+            documents_dropped=dict(Counter(report.documents_dropped) + documents),
             tokens_kept=counts.pop("kept", 0),
             tokens_repeated=counts.pop("repeated", 0),
             special_tokens_added=report.special_tokens_added + counts.pop("added", 0),
-            tokens_dropped=dict(+counts),
+            tokens_dropped=dict(Counter(report.tokens_dropped) + counts),
         )
 
     def verify(self) -> None:
@@ -201,9 +229,9 @@ class _WriteRows(Task[LaidOut]):
         work.documents.store.verify()  # damage copied into other shards would pass every later check
         counts: Counter[str] = Counter()
         with closing(in_background(work.made(counts))) as made:
-            for columns in made:
-                writer.write(as_batch(columns))
-                advance(len(columns["input_ids"].values))
+            for batch in made:
+                writer.write(batch)
+                advance(len(batch["input_ids"].flatten()))
         return dict(counts)
 
     def describe(self, jobs: Sequence[Job[LaidOut]], receipts: object) -> tuple[RowFacts, dict[str, bytes]]:
@@ -213,16 +241,21 @@ class _WriteRows(Task[LaidOut]):
 def dataset_of(documents: object, options: RowOptions) -> datasets.Dataset | datasets.IterableDataset:
     """What `blocks`, `lines` and `chats` do."""
     caller = f"{options.function}()"
+    documents = TableStore.of(documents) if isinstance(documents, datasets.Dataset) else documents
     if not isinstance(documents, Documents):
-        raise OptionError(f"{caller} takes a store, not a {type(documents).__name__}. Make one with tokenize().")
-    store = documents.store
+        raise OptionError(
+            f"{caller} takes a store or a Dataset of ids, not a {type(documents).__name__}. See tokenize()."
+        )
+    (store := documents.store).refuse_masks()
     if (options.function == "chats") != store.holds_chats:
         raise OptionError(
             "chats() makes the rows of what tokenize_chats() gave; blocks() and lines() would lose its masks."
         )
     if store.is_stream or options.streaming:
-        if not store.is_stream and documents.paged() is None:
-            raise OptionError("streaming=True takes a whole store as tokenize() made it. Leave it out for others.")
+        if not store.is_stream and (documents.paged() is None or (store.kept and options.function == "lines")):
+            raise OptionError(
+                "streaming=True takes a whole store as tokenize() made it, with no kept columns. Leave it out."
+            )
         if not ((rows := LaidOut(documents, options)).layout.streams and options.is_everything):
             raise OptionError(
                 "Best fit, chats, shuffling and a validation split need all documents. Leave streaming= out."

@@ -17,8 +17,8 @@ from hf_lazydata.rows.blocks import Blocks, Windows
 from hf_lazydata.rows.layout import MAX_BLOCK_SIZE, Layout, room_for_text
 from hf_lazydata.rows.lines import Lines
 from hf_lazydata.rows.whole import BestFit, Chats
-from hf_lazydata.stores.documents import Documents, Store
-from hf_lazydata.stores.tokens import TokenStore
+from hf_lazydata.stores.documents import Documents
+from hf_lazydata.stores.selection import reopened
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -194,6 +194,6 @@ class Recipe(msgspec.Struct, frozen=True):
         store, sources = documents.stored_as()
         return cls(store, options.function, options.shaping, sources)
 
-    def opened(self, cache: Cache) -> tuple[Store, RowOptions]:
+    def opened(self, cache: Cache) -> tuple[Documents, RowOptions]:
         kind = next(each for each in RowOptions.__subclasses__() if each.function == self.function)
-        return TokenStore.reopened(cache, self.store or "", self.sources), pick(kind, self.options)
+        return reopened(cache, self.store or "", self.sources), pick(kind, self.options)

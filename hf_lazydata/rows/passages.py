@@ -1,9 +1,11 @@
 """One row, decoded and divided among the documents that it comes from."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
+
+import numpy as np
 
 from hf_lazydata.base.chunks import IGNORED, LOSS_MASK
 from hf_lazydata.base.ragged import offsets_of
@@ -22,6 +24,7 @@ class Passage:
         is_decoded: False where there is no tokenizer, and `tokens` spell the ids.
         document, offset: The document's index in its store, and how many of its tokens come before the passage.
         first_line, last_line: In a text file, where the passage starts and ends. Else the line or row of its record.
+        columns: Those that `keep_columns` stored with the document.
     """
 
     ids: list[int]
@@ -33,6 +36,7 @@ class Passage:
     file: str | None = None
     first_line: int | None = None
     last_line: int | None = None
+    columns: dict[str, Any] = field(default_factory=dict)
 
     @property
     def text(self) -> str:
@@ -42,6 +46,7 @@ class Passage:
 def _origin(store: Store, position: int, ids: list[int], decoder: Decoder) -> dict[str, Any]:
     document = store.column().document_at(position)
     facts: dict[str, Any] = {"document": document, "offset": position - store.column().position(document)}
+    facts |= {"columns": store.kept.take(np.array([document])).to_pylist()[0]} if store.kept else {}
     if store.tracer:
         file, line, follows_text = store.tracer.origin(position, decoder)
         added = {*store.specials.own.tail, *store.specials.stored.tail}

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 import pyarrow as pa
 
-from hf_lazydata.base.chunks import LOSS_MASK, Chunk
+from hf_lazydata.base.chunks import LOSS_MASK
 from hf_lazydata.base.keys import Hash, key_of
 from hf_lazydata.base.order import Order, Permutation
 from hf_lazydata.base.ragged import Array, Ragged, as_batch
@@ -18,6 +18,7 @@ from hf_lazydata.rows.layout import Stretch
 from hf_lazydata.rows.options import Recipe
 from hf_lazydata.rows.passages import Passage, passages_of
 from hf_lazydata.rows.shown import PackedShape
+from hf_lazydata.stores.column import whole_documents
 from hf_lazydata.stores.documents import Documents
 from hf_lazydata.stores.report import Report
 from hf_lazydata.stores.summary import Summary
@@ -25,7 +26,6 @@ from hf_lazydata.stores.summary import Summary
 Columns = dict[str, Ragged | Array]
 RowPart = range | tuple[Any, ...] | None  # some rows, those of some pieces of input, or the whole
 
-MOST_TOKENS = 2**31 - 1  # in a row of Arrow's
 MOST_SHOWN = 1 << 17  # tokens of a document
 
 
@@ -187,20 +187,6 @@ def objects(values: Iterable[Any]) -> Array:
     return np.fromiter(values, object)
 
 
-def _whole_documents(chunks: Iterable[Chunk]) -> Iterator[Ragged]:
-    parts = []
-    for chunk in chunks:
-        if chunk.first and chunk.last:
-            yield chunk.rows
-            continue
-        parts.append(chunk.rows.values)
-        if sum(map(len, parts)) > MOST_TOKENS:
-            raise OptionError(f"A document has more than {MOST_TOKENS:,} tokens, the most of a row. Export blocks.")
-        if chunk.last:
-            yield Ragged.single(np.concatenate(parts))
-            parts = []
-
-
 class DocumentRows(Rows):
     """Each document is a row: arrays in the column `input_ids`, and strings in the column `text`."""
 
@@ -224,8 +210,8 @@ class DocumentRows(Rows):
     def batches(self, part: RowPart = None) -> Iterator[pa.RecordBatch]:
         if self._store.map_fn:
             raise OptionError("A store is exported as it is stored. Open it without map_fn= and tokenizer=.")
-        masks = _whole_documents(self._documents.chunks(LOSS_MASK)) if self._store.holds_chats else None
-        for rows in _whole_documents(self._documents.chunks()):
+        masks = whole_documents(self._documents.chunks(LOSS_MASK)) if self._store.holds_chats else None
+        for rows in whole_documents(self._documents.chunks()):
             if self._store.is_text:
                 yield pa.record_batch({"text": rows.to_binary().cast(pa.large_string())})
             else:

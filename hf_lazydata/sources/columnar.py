@@ -16,7 +16,7 @@ from hf_lazydata.io.files import seekable
 from hf_lazydata.io.remote import Remote, Virtual
 from hf_lazydata.sources import streams
 from hf_lazydata.sources.arrow_values import as_written
-from hf_lazydata.sources.columns import BadRecord, cut_off, no_column, path_to
+from hf_lazydata.sources.columns import CHECK_NAME, BadRecord, cut_off, no_column, path_to
 from hf_lazydata.sources.scan import Batch, LineNumbers, Scan, unpacked
 
 END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
@@ -46,6 +46,8 @@ def fields_to_read(scan: Scan, schema: pa.Schema) -> Fields:
     try:
         places = zip(scan.wanted.names, scan.wanted.find(schema.names), strict=True)
         found = {name: each for name, place in places if place and (each := _field(schema, *place))}
+        for name in (name for name in scan.wanted.needed if name not in found):
+            raise no_column(name, list(_all_names(schema)), CHECK_NAME)
         for name in scan.wanted.texts:
             if name not in found:
                 raise no_column(name, list(_all_names(schema)), scan.wanted.remedy)
@@ -170,9 +172,18 @@ def read_parquet(scan: Scan) -> Iterator[Batch]:
         groups = range(*(scan.extent.groups or (0, parquet.metadata.num_row_groups)))
         rows = offsets_of([parquet.metadata.row_group(index).num_rows for index in range(groups.stop)])
         scan.lines_before, count = lambda: int(rows[groups.start]), rows[-1] - rows[groups.start]
-        batches = (batch for index in groups for batch in parquet.batches(index))
+        possible = found.possible_groups(file) if (found := scan.options.filter) else None
+
+        def read() -> Iterator[pa.RecordBatch]:
+            for index in groups:
+                if possible is None or index in possible:
+                    yield from parquet.batches(index)
+                else:
+                    scan.tally.line_ends += (skipped := int(rows[index + 1] - rows[index]))
+                    scan.tally.filtered += skipped
+
         yield from _numbered(
-            scan, ((each, (scan.tally.line_ends + len(each)) / count) for each in batches), parquet.fields
+            scan, ((each, (scan.tally.line_ends + len(each)) / count) for each in read()), parquet.fields
         )
 
 

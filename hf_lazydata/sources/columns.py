@@ -9,6 +9,7 @@ from typing import Any
 from hf_lazydata.errors import InputError, MissingColumnError
 
 KINDS = {dict: "an object", list: "a list", str: "a string", bool: "true or false", type(None): "null"}
+CHECK_NAME = "Check the names in filters=, text_template= and keep_columns="
 NAME_IT = "Name the right one with text_column="
 
 
@@ -82,6 +83,8 @@ class Wanted:
         any_of: Groups of `values`, of which a record needs one whole.
         are_numbers: Whether the names are positions in a table that has no header.
         remedy: For a record that lacks a column.
+        extra: Like `values`, but left as Arrow arrays where they come so.
+        needed: Those that no record may lack, besides `texts`.
     """
 
     texts: tuple[str, ...] = ()
@@ -89,15 +92,17 @@ class Wanted:
     any_of: tuple[tuple[str, ...], ...] = ()
     remedy: str = NAME_IT
     are_numbers: bool = False
+    extra: tuple[str, ...] = ()
+    needed: tuple[str, ...] = ()
 
     @property
     def names(self) -> tuple[str, ...]:
-        return self.texts + self.values
+        return self.texts + self.values + self.extra
 
     @property
     def only_text(self) -> str | None:
         """The column's name, if one of text is all that is wanted. Readers have faster ways for that."""
-        return self.texts[0] if len(self.texts) == 1 and not self.values else None
+        return self.texts[0] if len(self.texts) == len(self.names) == 1 else None
 
     def find(self, columns: Sequence[str]) -> list[tuple[int, str] | None]:
         """`path_to` each of `names` among a record's `columns`."""
@@ -105,6 +110,9 @@ class Wanted:
         for name in self.texts:
             if found[name] is None:
                 raise no_column(name, columns, self.remedy)
+        for name in self.needed:
+            if found[name] is None:
+                raise no_column(name, columns, CHECK_NAME)
         if self.any_of and not any(None not in map(found.get, group) for group in self.any_of):
             groups = ", nor ".join(" with ".join(map(repr, group)) for group in self.any_of)
             cause = f"there is no column {groups} (columns: {listed(columns)})"
@@ -132,7 +140,8 @@ class Wanted:
                 self._paths[columns] = paths
         values = list(map(record.get, paths[0]))
         for index, rest in enumerate(paths[1]):
-            values[index] = _nested(values[index], rest, self.names[index], required=index < len(self.texts))
+            name = self.names[index]
+            values[index] = _nested(values[index], rest, name, required=name in self.texts or name in self.needed)
         for name, text in zip(self.texts, values, strict=False):
             if text is not None and not isinstance(text, str):
                 raise BadRecord(f"{name!r} is {KINDS.get(type(text), 'a number')}, not a string")

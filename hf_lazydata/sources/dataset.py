@@ -1,12 +1,14 @@
 """A `datasets.Dataset` as a source. Its fingerprint does not follow its contents, so those are hashed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from hf_lazydata.base.keys import Hash, key_of
+from hf_lazydata.base.order import Permutation
 from hf_lazydata.base.ragged import Ragged
 from hf_lazydata.errors import InputError
 from hf_lazydata.sources.columnar import Fields, at_path, batches_of, fields_to_read
@@ -15,9 +17,11 @@ from hf_lazydata.sources.formats import refuse_idle_options
 from hf_lazydata.sources.options import ReadOptions
 from hf_lazydata.sources.pieces import Division
 from hf_lazydata.sources.scan import Batch, Extent, Scan, Tally
+from hf_lazydata.sources.shaping import shaped, widened_by
 
 DATASET = "the dataset"  # what stands for a file's name
 ROWS = 1024
+SAMPLED_PIECES, LEAST_SAMPLED_ROWS = 1024, 64
 
 
 def _records(dataset: Any, fields: Fields, wanted: Wanted, rows: range) -> pa.RecordBatch:
@@ -41,8 +45,10 @@ def _contents(records: pa.RecordBatch, wanted: Wanted) -> tuple[list[Any], int]:
     return [part.data for part in parts], len(texts.values)
 
 
-def _scan(options: ReadOptions, wanted: Wanted, tally: Tally) -> Scan:
-    return Scan(DATASET, Extent(0, 0, ""), None, options, wanted, tally, unit="row")
+def rows_scan(options: ReadOptions, wanted: Wanted, tally: Tally, first: int = 0) -> Scan:
+    """Of the rows from number `first` on."""
+    wanted = widened_by(options, wanted)
+    return Scan(DATASET, Extent(0, 0, ""), None, options, wanted, tally, unit="row", lines_before=lambda: first - 1)
 
 
 @dataclass(frozen=True)
@@ -59,12 +65,12 @@ class DatasetPiece:
         return f"rows {self.rows.start} to {self.rows.stop - 1} of {DATASET}"
 
     def read(self, tally: Tally) -> Iterator[Batch]:
-        scan = _scan(self.options, self.wanted, tally)
-        scan.lines_before = lambda: self.rows.start - 1
+        scan = rows_scan(self.options, self.wanted, tally, self.rows.start)
         for at in range(0, len(self.rows), ROWS):
-            records = _records(self.dataset, self.fields, self.wanted, self.rows[at : at + ROWS])
+            records = _records(self.dataset, self.fields, scan.wanted, self.rows[at : at + ROWS])
             tally.advance(self.size * len(records) // len(self.rows))
-            yield from batches_of(scan, records, {name: [name] for name in self.fields}, at + 1)
+            batches = batches_of(scan, records, {name: [name] for name in self.fields}, at + 1)
+            yield from shaped(batches, self.options, self.wanted)
 
     def confirm(self) -> None:
         """Arrow tables do not change."""
@@ -81,21 +87,33 @@ class DatasetSource:
     is_many_small_files = False
     passed_over = ()
 
-    def pieces(self, division: Division) -> list[DatasetPiece]:
+    def _pieces(self, ranges: Callable[[int], Iterable[range]], piece_size: float) -> Iterator[DatasetPiece]:
+        """`ranges` gives the rows to take, of so many. A piece ends with its range, or at about that size."""
         if self.dataset.format["type"] == "custom":
             raise InputError("The dataset has a transform, which is not applied to its stored text. Use .map instead.")
-        refuse_idle_options(self.options, ["dataset"])
-        fields = fields_to_read(_scan(self.options, self.wanted, Tally()), self.dataset.data.schema)
+        refuse_idle_options(options := self.options, ["dataset"])
+        fields = fields_to_read(scan := rows_scan(options, self.wanted, Tally()), self.dataset.data.schema)
         dataset = self.dataset.select_columns(sorted({path[0] for path in fields.values()})).with_format("arrow")
-        pieces, digest, first, size = [], Hash(), 0, 0
-        for start in range(0, len(dataset), ROWS):
-            stop = min(start + ROWS, len(dataset))
-            buffers, more = _contents(_records(dataset, fields, self.wanted, range(start, stop)), self.wanted)
-            for buffer in buffers:
-                digest.update(buffer)
-            size += more
-            if size >= division.piece_size or stop == len(dataset):
-                key = key_of("the dataset", digest.hexdigest(), self.options.skips)
-                pieces.append(DatasetPiece(dataset, fields, range(first, stop), size, key, self.options, self.wanted))
-                digest, first, size = Hash(), stop, 0
-        return pieces
+        for rows in ranges(len(dataset)):
+            digest, first, size = Hash(), rows.start, 0
+            for start in rows[::ROWS]:
+                stop = min(start + ROWS, rows.stop)
+                buffers, more = _contents(_records(dataset, fields, scan.wanted, range(start, stop)), scan.wanted)
+                for buffer in buffers:
+                    digest.update(buffer)
+                size += more
+                if size >= piece_size or stop == rows.stop:
+                    key = key_of("the dataset", digest.hexdigest(), options.skips, *options.shaping_key)
+                    yield DatasetPiece(dataset, fields, range(first, stop), size, key, options, self.wanted)
+                    digest, first, size = Hash(), stop, 0
+
+    def pieces(self, division: Division) -> list[DatasetPiece]:
+        return list(self._pieces(lambda count: [range(count)], division.piece_size))
+
+    def in_turn(self, division: Division, seed: int | None) -> Iterator[DatasetPiece]:
+        def ranges(count: int) -> list[range]:
+            starts = np.arange(0, count, step := max(count // SAMPLED_PIECES, LEAST_SAMPLED_ROWS))
+            starts = starts if seed is None else starts[Permutation(len(starts), seed)[np.arange(len(starts))]]
+            return [range(start, min(start + step, count)) for start in starts.tolist()]
+
+        return self._pieces(ranges, division.piece_size)

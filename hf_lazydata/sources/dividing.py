@@ -84,10 +84,14 @@ def divider_for(format: Format, options: ReadOptions, find_cut: FindCut) -> Divi
     return None if options.skips else InsideDocument(find_cut)
 
 
+def is_one_array(path: str, format: Format) -> bool:
+    return format.name == "json" and starts_array(_read(path, 0, WINDOW))
+
+
 def boundaries(path: str, format: Format, size: int, piece_size: int, divider: Divider) -> Iterator[tuple[int, str]]:
     """The offset at which each piece but the first starts, and its context."""
     position = piece_size
-    if format.name == "json" and starts_array(_read(path, 0, WINDOW)):
+    if is_one_array(path, format):
         return
     while position < size:
         if found := divider.after(path, position, size):

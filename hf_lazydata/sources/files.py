@@ -20,8 +20,10 @@ from hf_lazydata.io.hub import look_again
 from hf_lazydata.io.remote import Remote
 from hf_lazydata.io.service import StorageOptions, is_url
 from hf_lazydata.sources.company import PassedOver, is_hidden, sorted_out
+from hf_lazydata.sources.formats import named_format
 from hf_lazydata.sources.splits import configs_in, refuse_splits, splits_of
 
+HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*(@\S+)?")
 MEMBERS = re.compile(r"(?:zip|tar)://(.*?)::(.+)")
 # What these hold is no one's corpus, so their size is not looked at.
 HOUSEKEEPING = (".git", ".hg", ".svn", ".venv", ".cache", ".ipynb_checkpoints", "__pycache__", "__MACOSX")
@@ -229,7 +231,9 @@ def find_files(
             where = "" if os.path.isabs(pattern) or is_url(pattern) else f" in {shown(folder)}"
             others = f", but for {found.passed_over[0]}, which is read only if named" if found.passed_over else ""
             name = without_credentials(os.fspath(pattern))
-            raise NotFoundError(f"No file matches {name!r}{where}{others}. Check the path.")
+            is_name = HUB_NAME.fullmatch(name) and not (is_url(base) or named_format(name))
+            hint = f", or pass dataset={name!r} if that is a dataset on the Hub" if is_name else ""
+            raise NotFoundError(f"No file matches {name!r}{where}{others}. Check the path{hint}.")
         files.add(found)
     if not files:
         raise NotFoundError("The list of files is empty. Pass at least one path or glob pattern.")

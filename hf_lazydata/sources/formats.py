@@ -227,8 +227,9 @@ def format_of(path: str, options: RecordOptions) -> Format:
 
 
 # The formats that an option applies to. An archive may hold any.
-APPLIES = {
-    "text_column": ("json", "jsonl", "objects", "csv", "tsv", "parquet", "arrow", "wet", "dataset"),
+WITH_COLUMNS = ("json", "jsonl", "objects", "csv", "tsv", "parquet", "arrow", "wet", "dataset")
+APPLIES: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(["text_column", "filters", "text_template", "keep_columns"], WITH_COLUMNS),
     "field": ("json", "jsonl", "objects"),
     "quoting": ("csv", "tsv"),
     "sample_by": ("text",),
@@ -240,8 +241,8 @@ APPLIES = {
 
 def refuse_idle_options(options: RecordOptions, formats: Iterable[str]) -> None:
     """An option has to apply to some of the input. `formats` is read only until each does."""
-    usual = (None, "utf-8", "document")
-    idle = {name: value for name in APPLIES if (value := getattr(options, name, None)) not in usual}
+    given = {name: value for name in APPLIES if (value := getattr(options, name, None)) is not None}
+    idle = {name: value for name, value in given.items() if str(value) not in ("utf-8", "document", "()")}
     seen = set()
     for format in formats if idle else ():
         seen.add("json" if format == "objects" else format)

@@ -16,7 +16,7 @@ from hf_lazydata.sources.scan import Extent
 WHOLE = "whole"  # the rule of a file that is not divided
 
 
-class Memory(NamedTuple):
+class Remembered(NamedTuple):
     stamp: Stamp
     extents: dict[str, list[Extent]]  # for each rule that the file was divided by
     formats: dict[str, Format] = {}  # for each set of options that it was looked at with
@@ -27,7 +27,7 @@ class HashMemo:
 
     def __init__(self, folder: Path, *, forget: bool = False) -> None:
         self._folder, self._forget = folder, forget
-        self._files: dict[str, dict[str, Memory]] = {}
+        self._files: dict[str, dict[str, Remembered]] = {}
         self._changed: set[str] = set()
 
     def _locate(self, path: str) -> tuple[str, str]:
@@ -36,30 +36,30 @@ class HashMemo:
         if file not in self._files:
             try:
                 data = (self._folder / f"{file}.json").read_bytes()
-                self._files[file] = msgspec.json.decode(data, type=dict[str, Memory])
+                self._files[file] = msgspec.json.decode(data, type=dict[str, Remembered])
             except (OSError, ValueError):
                 self._files[file] = {}
         return file, name
 
-    def _known(self, path: str, stamp: Stamp) -> Memory:
+    def _known(self, path: str, stamp: Stamp) -> Remembered:
         file, name = self._locate(path)
         memory = self._files[file].get(name)
-        return memory if memory and memory.stamp == stamp else Memory(stamp, {}, {})
+        return memory if memory and memory.stamp == stamp else Remembered(stamp, {}, {})
 
-    def recall(self, path: str, stamp: Stamp) -> Memory:
-        return Memory(stamp, {}, {}) if self._forget or not stamp.vouches else self._known(path, stamp)
+    def recall(self, path: str, stamp: Stamp) -> Remembered:
+        return Remembered(stamp, {}, {}) if self._forget or not stamp.vouches else self._known(path, stamp)
 
-    def remember(self, path: str, learned: Memory) -> None:
+    def remember(self, path: str, learned: Remembered) -> None:
         if learned.stamp.is_recent:
             return
         (file, name), (stamp, extents, formats) = self._locate(path), self._known(path, learned.stamp)
-        self._files[file][name] = Memory(stamp, extents | learned.extents, formats | learned.formats)
+        self._files[file][name] = Remembered(stamp, extents | learned.extents, formats | learned.formats)
         self._changed.add(file)
 
     def digest(self, path: str, stamp: Stamp) -> str:
         """Of a whole local file."""
         if (extents := self.recall(path, stamp).extents.get(WHOLE)) is None:
-            self.remember(path, Memory(stamp, {WHOLE: (extents := [Extent(0, stamp.size, digest_of(path))])}))
+            self.remember(path, Remembered(stamp, {WHOLE: (extents := [Extent(0, stamp.size, digest_of(path))])}))
         return extents[0].digest
 
     def save(self) -> None:

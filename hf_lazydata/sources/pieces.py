@@ -18,9 +18,13 @@ from hf_lazydata.sources.memo import HashMemo
 from hf_lazydata.sources.options import ReadOptions
 from hf_lazydata.sources.readers import read_file
 from hf_lazydata.sources.scan import Batch, Extent, Scan, Tally
+from hf_lazydata.sources.shaping import shaped, widened_by
 
 MAX_SAMPLES = 32
+GROWTH = 12  # a piece that is taken in turn is this much smaller than all before it
+NOT_COUNTED = -1
 FILES_AHEAD = 16
+FILES_PER_JOB = 4096
 FETCHED_BYTES = 2 << 20
 UNKNOWN = Format("", None)
 
@@ -65,8 +69,11 @@ class Source(Protocol):
     @property
     def passed_over(self) -> Sequence[PassedOver]: ...
 
-    def pieces(self, division: Division) -> Sequence[Piece]:
-        """They depend on the contents and on `division`, never on the number of workers."""
+    def pieces(self, division: Division) -> Sequence[Piece] | None:
+        """They depend on the contents and on `division`, never on the workers. None if there is only `in_turn`."""
+
+    def in_turn(self, division: Division, seed: int | None) -> Iterator[Piece]:
+        """Small pieces of whole records, each found when it is asked for. With a seed, from all over the input."""
 
 
 class Span(NamedTuple):
@@ -76,6 +83,7 @@ class Span(NamedTuple):
     extent: Extent
     members: str = ""  # the pattern of those that are wanted, if it is an archive
     is_settled: bool = False  # whether the stamp was old enough, when it was taken, to stand for the contents
+    lines_before: int | None = None  # where the piece before does not tell
 
     @classmethod
     def unhashed(cls, files: FileList) -> list["Span"]:
@@ -89,6 +97,13 @@ class Span(NamedTuple):
     def size(self) -> int:
         return self.extent.stop - self.extent.start
 
+    def origin(self, lines_before: int) -> tuple[str, int]:
+        if self.extent.start and self.lines_before == NOT_COUNTED:  # counting them would read what a sample spares
+            return f"{shown(self.path)} from byte {self.extent.start}", 0
+        return shown(self.path), self.extent.start and (
+            lines_before if self.lines_before is None else self.lines_before
+        )
+
     def fetched(self) -> "Span":
         if isinstance(self.path, Remote) and self.size == self.stamp.size <= FETCHED_BYTES:
             return self._replace(path=self.path.in_memory())
@@ -96,7 +111,7 @@ class Span(NamedTuple):
 
     def confirm(self) -> None:
         # The stamp shows a change that was undone again; the hash shows a write that was under way when it was taken.
-        path, _, stamp, extent, _, is_settled = self
+        path, _, stamp, extent, _, is_settled, _ = self
         if not Stamp.of(path).agrees(stamp) or (
             not (extent.groups or is_settled) and identify(path, stamp, extent.start, extent.stop) != extent.digest
         ):
@@ -145,7 +160,8 @@ class FilePiece:
 
     @property
     def key(self) -> str:
-        return key_of([span.key(self.options) for span in self.spans], self.options.encoding, self.options.skips)
+        options = self.options
+        return key_of([span.key(options) for span in self.spans], options.encoding, options.skips, *options.shaping_key)
 
     @property
     def _is_remote(self) -> bool:
@@ -154,11 +170,12 @@ class FilePiece:
     def read(self, tally: Tally) -> Iterator[Batch]:
         # Small remote files are fetched ahead, or each would cost a wait for the network.
         spans = concurrently(Span.fetched, self.spans, FILES_AHEAD) if self._is_remote else self.spans
-        for index, (path, format, stamp, extent, members, _) in enumerate(spans):
+        wanted = widened_by(self.options, self.wanted)
+        for index, (path, format, stamp, extent, members, *_) in enumerate(spans):
             format = format_of(path, self.options) if format == UNKNOWN else format
             tally.text_spans.append(format.name == "text")
-            scan = Scan(path, extent, format.compression, self.options, self.wanted, tally, index)
-            yield from read_file(scan, format, members)
+            scan = Scan(path, extent, format.compression, self.options, wanted, tally, index)
+            yield from shaped(read_file(scan, format, members), self.options, self.wanted)
             # A stream has no later check, and its ranges may have come from two versions.
             if not extent.digest and stamp.version and stamp.size > FETCHED_BYTES and Stamp.of(path) != stamp:
                 raise ChangedInputError.of(shown(path))
@@ -168,7 +185,7 @@ class FilePiece:
             pass
 
     def origins(self, lines_before: int) -> list[tuple[str, int]]:
-        return [(shown(span.path), lines_before if span.extent.start else 0) for span in self.spans]
+        return [span.origin(lines_before) for span in self.spans]
 
 
 def check_columns(pieces: Sequence[Piece]) -> None:

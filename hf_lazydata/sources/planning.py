@@ -22,17 +22,17 @@ from hf_lazydata.sources.company import PassedOver
 from hf_lazydata.sources.dividing import AtSeparator, boundaries, by_groups, divider_for
 from hf_lazydata.sources.files import FileList
 from hf_lazydata.sources.formats import ARCHIVES, Format, format_of, refuse_idle_options
-from hf_lazydata.sources.memo import WHOLE, Memory
+from hf_lazydata.sources.memo import WHOLE, Remembered
 from hf_lazydata.sources.options import ReadOptions
-from hf_lazydata.sources.pieces import Division, FilePiece, Span
+from hf_lazydata.sources.pieces import FILES_PER_JOB, Division, FilePiece, Span
 from hf_lazydata.sources.readers import formats_among
+from hf_lazydata.sources.sampling import pieces_in_turn
 from hf_lazydata.sources.scan import Extent
 
 # Files from this size on get jobs of their own, unless there are too many of them: each job makes a shard, and a
 # process can map only about 65,000 files.
 OWN_JOB_BYTES = 1_000_000
 MAX_OWN_JOBS = 4096
-FILES_PER_JOB = 4096
 SMALL_FILE = 50_000
 STREAM_PIECES = 64
 
@@ -76,13 +76,13 @@ class _Planner:
             for ((start, context), (stop, next_context)), digest in zip(ranges, digests, strict=True)
         ]
 
-    def _learned(self, path: str, known: Memory) -> tuple[Format, list[Extent], Memory | None]:
+    def _learned(self, path: str, known: Remembered) -> tuple[Format, list[Extent], Remembered | None]:
         """A file's format and extents, and what to remember if either is new."""
         stamp, format = known.stamp, known.formats.get(self._looking) or format_of(path, self.files.options)
         rule = self._rule(path, format, stamp)
         extents = known.extents.get(rule) or self._extents(path, format, stamp, rule)
         is_new = self._looking not in known.formats or rule not in known.extents
-        return format, extents, Memory(stamp, {rule: extents}, {self._looking: format}) if is_new else None
+        return format, extents, Remembered(stamp, {rule: extents}, {self._looking: format}) if is_new else None
 
     def spans(self, advance: Advance) -> Iterator[Span]:
         paths, memo = self.files.paths, self.division.memo
@@ -132,6 +132,9 @@ class Files:
                 pool.shutdown(cancel_futures=True)
         self.is_many_small_files = sum(span.size for span in spans) < len(self.paths) * SMALL_FILE
         return [FilePiece(group, self.options, self.wanted) for group in _groups(spans, division.piece_size)]
+
+    def in_turn(self, division: Division, seed: int | None) -> Iterator[FilePiece]:
+        return pieces_in_turn(self.paths, self.options, self.wanted, division, seed)
 
     def _divided(self, span: Span, size: int) -> list[Span]:
         """Between documents."""

@@ -7,7 +7,7 @@ from itertools import chain
 from hf_lazydata.errors import InputError, shown
 from hf_lazydata.io.files import Stamp, unreadable
 from hf_lazydata.sources import archives, columnar, delimited, json_lines, json_values, text, wet
-from hf_lazydata.sources.columns import Wanted, cut_off
+from hf_lazydata.sources.columns import BadRecord, Wanted, cut_off
 from hf_lazydata.sources.files import FileList
 from hf_lazydata.sources.formats import ARCHIVES, Format, format_of, named_format
 from hf_lazydata.sources.options import ReadOptions
@@ -47,6 +47,9 @@ def read_file(scan: Scan, format: Format, members: str = "") -> Iterator[Batch]:
         with archives.explaining(scan, format) if format.name in ARCHIVES else nullcontext():
             for each, found in archives.members(scan, format, members) if format.name in ARCHIVES else [(scan, format)]:
                 each.format = found.name
+                if found.name == "text" and scan.wanted.needed:
+                    cause = f"it is plain text, which has no column {scan.wanted.needed[0]!r}"
+                    raise each.error(None, BadRecord(cause, "Leave it out, or say what it is with input_format="))
                 yield from READERS[found.name](each)
     except OSError as error:
         raise unreadable(scan.path, error) from error

@@ -1,6 +1,7 @@
 """One pass of a reader over its input, and the batches that every reader gives."""
 
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -54,10 +55,17 @@ class Tally:
 
     advance: Callable[[int], None] = lambda size: None
     bad: int = 0
+    filtered: int = 0
+    is_cut_short: bool = False  # whether reading stopped before the piece's end
     skipped: list[Skipped] = field(default_factory=list)
     line_ends: int = 0  # in the last span, if its file can be divided; or its rows
     passed_over: list[tuple[int, PassedOver]] = field(default_factory=list)  # members of archives, by span
     text_spans: list[bool] = field(default_factory=list)  # whether each is a text file
+
+    @property
+    def counts(self) -> Counter[str]:
+        """Of the records that no task saw."""
+        return Counter(bad_record=self.bad, filtered=self.filtered, documents_read=self.bad + self.filtered)
 
     def pass_over(self, span: int, member: PassedOver) -> None:
         self.passed_over.append((span, member))
@@ -85,6 +93,7 @@ class Batch(NamedTuple):
     is_fragment: bool = False
     last: bool = True  # whether the text ends with this fragment
     context: str = ""  # the text before a fragment, where another piece holds that
+    kept: dict[str, Any] = {}  # the columns that are stored beside the documents
 
     @property
     def texts(self) -> Any:
@@ -203,7 +212,8 @@ class Scan:
     def batches(self, records: Iterator[tuple[int, Sequence[Any]]]) -> Iterator[Batch]:
         """For a reader that yields one record at a time: its line, and its values for the wanted names."""
         held, size, most = [], 0, streams.BLOCK_BYTES * 3 // 4
-        has_text, weight = bool(self.wanted.texts), most // RECORDS_AT_ONCE if self.wanted.values else 64
+        has_text = bool(self.wanted.texts)
+        weight = 64 if has_text else most // RECORDS_AT_ONCE
         for record in records:
             held.append(record)
             if (size := size + weight + (len(record[1][0] or "") if has_text else 0)) >= most:

@@ -53,8 +53,8 @@ def splits_of(folder: str, names: Sequence[str], configs: Any, config: str | Non
         return splits_by_name(names)
     if (chosen := config or configs.get_default_config_name()) not in configs:
         raise OptionError(
-            f"{shown(folder)} has the configs {list(configs)}. Choose one, as in load_dataset('lm_blocks', "
-            f"{next(iter(configs))!r}, data_dir=...), or name its files by a pattern."
+            f"{shown(folder)} has the configs {list(configs)}. Choose one with dataset_config=, or as in "
+            f"load_dataset('lm_blocks', {next(iter(configs))!r}, data_dir=...), or name its files by a pattern."
         )
     base, files = configs[chosen].get("data_dir") or ".", configs[chosen].get("data_files")
     if files is None:

@@ -19,6 +19,7 @@ ENDS = "ends_document"
 CHUNK_VALUES = 1 << 21
 # Data up to this size is identified by all its contents, and more by samples.
 HASHED_BYTES = 256 << 20
+MOST_TOKENS = 2**31 - 1  # in a row of Arrow's
 SAMPLES = 2048
 ROWS_PER_CALL = 40  # that Python slices in the time of one round of NumPy calls
 
@@ -46,6 +47,20 @@ def chunks_of(batches: Iterable[pa.RecordBatch], field: str) -> Iterator[Chunk]:
         last = ENDS not in batch.schema.names or batch.column(ENDS)[-1].as_py()
         yield Chunk(ragged_of(column), first, last)
         first = last
+
+
+def whole_documents(chunks: Iterable[Chunk]) -> Iterator[Ragged]:
+    parts = []
+    for chunk in chunks:
+        if chunk.first and chunk.last:
+            yield chunk.rows
+            continue
+        parts.append(chunk.rows.values)
+        if sum(map(len, parts)) > MOST_TOKENS:
+            raise OptionError(f"A document has more than {MOST_TOKENS:,} tokens, the most of a row. Export blocks.")
+        if chunk.last:
+            yield Ragged.single(np.concatenate(parts))
+            parts = []
 
 
 def _windows(values: Array, starts: Array, width: int) -> Array:
@@ -135,6 +150,12 @@ class Column:
                 yield from (
                     np.diff(offsets[at : at + CHUNK_VALUES + 1]) for at in range(0, len(offsets) - 1, CHUNK_VALUES)
                 )
+
+    def all_offsets(self) -> Array:
+        offsets, done = np.zeros(self.count + 1, np.int64), 1
+        for lengths in self.lengths():
+            offsets[done : (done := done + len(lengths))] = lengths
+        return np.cumsum(offsets, out=offsets)
 
     def all_lengths(self) -> Array:
         return np.concatenate([np.empty(0, np.int64), *self.lengths()])

@@ -15,14 +15,23 @@ import xxhash
 from hf_lazydata.base.chunks import AS_THEY_ARE, RECORD_HASH, Chunk
 from hf_lazydata.base.keys import Hash, key_of
 from hf_lazydata.base.order import Permutation
-from hf_lazydata.base.ragged import Array, offsets_of, runs
+from hf_lazydata.base.ragged import Array, Ragged, offsets_of, runs
 from hf_lazydata.errors import InputError, OptionError, OutOfRangeError, StorageError, shown
+from hf_lazydata.io.files import PathLike
 from hf_lazydata.jobs.cache import Cache
 from hf_lazydata.stores.column import CHUNK_VALUES, Column, read_only
+from hf_lazydata.stores.kept import KeptColumns
 from hf_lazydata.stores.paged import PagedColumn
 from hf_lazydata.stores.provenance import Tracer
 from hf_lazydata.stores.report import Report
 from hf_lazydata.stores.summary import Summary, histogram, summary_of
+
+MOST_RUNS = 4096
+
+
+def _runs_of(numbers: Array) -> Array:
+    cuts = np.flatnonzero(np.diff(numbers) != 1)
+    return np.stack([np.append(numbers[:1], numbers[cuts + 1]), np.append(numbers[cuts], numbers[-1:]) + 1], axis=1)
 
 
 class Documents:
@@ -96,6 +105,21 @@ class Documents:
 
     # Selecting
 
+    def select(self, indices: Iterable[int]) -> "Documents":
+        """Those at these indices, in their order. Nothing is read.
+
+        >>> store.select([5, 0, 2])[1:].indices.tolist()
+        [0, 2]
+        """
+        if isinstance(indices, range) and indices.step > 0 and indices.start >= 0 and indices.stop <= len(self):
+            return self[indices.start : max(indices.stop, 0) : indices.step]
+        given = np.asarray(indices if hasattr(indices, "__array__") else list(indices))
+        if given.ndim != 1 or (len(given) and given.dtype.kind not in "iu"):
+            raise OptionError("select() takes a flat list of indices, not a mask. For that, use np.flatnonzero(mask).")
+        for index in given[(given >= len(self)) | (given < -len(self))][:1]:
+            raise OutOfRangeError(f"There is no document {index} in a store of {len(self):,}.")
+        return Documents(self.store, self.numbers(given.astype(np.int64) % max(len(self), 1)))
+
     def fraction(self, share: float) -> "Documents":
         """The first `floor(share * len(self))` documents."""
         if not 0 <= share <= 1:
@@ -156,7 +180,7 @@ class Documents:
 
     def places(self, field: str | None = None) -> tuple[Array, Array]:
         """Where each document starts among the values of the column, and its length."""
-        numbers, offsets = self.numbers(np.arange(len(self))), offsets_of(self.store.column(field).all_lengths())
+        numbers, offsets = self.numbers(np.arange(len(self))), self.store.column(field).all_offsets()
         return offsets[numbers], offsets[numbers + 1] - offsets[numbers]
 
     def place(self, index: int) -> tuple[int, int]:
@@ -177,14 +201,45 @@ class Documents:
         return self._column.read(span.start + start, span.start + stop)
 
     def chunks(self, field: str | None = None) -> Iterator[Chunk]:
-        """Everything in order: as views, if the documents are consecutive."""
+        """Everything in order: as views, if the documents lie in few runs."""
         column = self.store.column(field)
-        if isinstance(self.indices, range):
-            yield from column.chunks(self.indices)
+        if self.is_in_place:
+            for start, stop in self.runs.tolist():
+                yield from column.chunks(range(start, stop))
             return
-        starts, lengths = self.places(field)
-        for start, stop in runs(offsets_of(lengths), CHUNK_VALUES):
-            yield from Chunk(column.gather(starts[start:stop], lengths[start:stop])).limited(CHUNK_VALUES)
+        offsets = column.all_offsets()
+        for at in range(0, len(self), CHUNK_VALUES):
+            numbers = self.numbers(np.arange(at, min(at + CHUNK_VALUES, len(self))))
+            ends = offsets_of(offsets[numbers + 1] - offsets[numbers])
+            for start, stop in runs(ends, CHUNK_VALUES):
+                firsts, lasts = offsets[_runs_of(numbers[start:stop]).T]
+                rows = Ragged(column.gather(firsts, lasts - firsts).values, ends[start : stop + 1] - ends[start])
+                yield from Chunk(rows).limited(CHUNK_VALUES)
+
+    @cached_property
+    def runs(self) -> Array:
+        """The start and the stop of each stretch of consecutive documents."""
+        if isinstance(indices := self.indices, range) and indices.step == 1:
+            return np.array([[indices.start, indices.stop]])
+        return _runs_of(self.numbers(np.arange(len(self))))
+
+    @property
+    def is_in_place(self) -> bool:
+        """Whether `chunks` gives views, so that blocks need no copy."""
+        return len(self.runs) == 1 or len(self.runs) <= min(MOST_RUNS, len(self) // 8)
+
+    def save(self, path: PathLike, max_shard_size: int | str = "500MB", overwrite: bool = False) -> None:
+        """Write a folder that `open_store` opens anywhere, without the input or the cache.
+
+        It holds the ids, the tokenizer, the report, any kept columns, and the file and line of each document.
+
+        >>> store[:3].save("three")
+        >>> lazy.open_store("three")[2].tolist() == store[2].tolist()
+        True
+        """
+        from hf_lazydata.stores.saving import save  # which is built on this module
+
+        save(self, path, max_shard_size, overwrite)
 
     def paged(self) -> PagedColumn | None:
         """Their ids by shard, if they are a whole store that knows what each shard holds."""
@@ -214,7 +269,7 @@ class Documents:
     @property
     def settings(self) -> dict[str, object]:
         """The options with which they were tokenized, if that is known."""
-        return {}
+        return {} if self.store is self else self.store.settings | {"max_tokens": None}
 
     def stored_as(self) -> tuple[str | None, str]:
         """The name in the cache by which they can be opened again, if any, and the file that names their input."""
@@ -222,7 +277,7 @@ class Documents:
 
     def write_defaults(self) -> tuple[Cache | None, int | None]:
         """The cache and the shard size for rows that are made of it, unless the user names others."""
-        return None, None
+        return (None, None) if self.store is self else self.store.write_defaults()
 
     def on_this_machine(self, cache: Cache | None, force: bool) -> "Documents":
         """The same documents, copied to a local cache if they are a whole remote store."""
@@ -301,6 +356,13 @@ class Store(Documents, ABC):
                 f"{shown(self.path)}, record {number}: byte {error.start} is not valid utf-8. If the records are "
                 "arrays, pass dtype=."
             ) from None
+
+    def refuse_masks(self) -> None:
+        """Raise if some of the ids are padding or otherwise not to be learned, and rows would not know."""
+
+    @cached_property
+    def kept(self) -> KeptColumns | None:
+        return None
 
     def verify(self) -> None:
         """Raise if the files differ from their checksums, where they have any. This reads them all."""

@@ -9,6 +9,7 @@ import io
 import pickle
 import re
 import struct
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,7 @@ HEADER = struct.Struct("<9sQBQQ")  # magic, version, type code, sequences, entri
 DTYPES = dict(enumerate(["uint8", "int8", "int16", "int32", "int64", "float64", "float32", "uint16"], 1))
 
 
-def _stamps_key(*paths: Path) -> str:
+def stamps_key(*paths: Path) -> str:
     """Such files are too large to hash on opening."""
     stamps = [Stamp.of(str(path)) for path in paths]
     for stamp in stamps:
@@ -76,7 +77,7 @@ class GlmStore(Store):
         """`dtype` is None for text. The folder does not say which it holds."""
         super().__init__()
         self.path, self.field, self._dtype, self.is_text = path, field, dtype, dtype is None
-        self._key = key_of(_stamps_key(path / field, path / f"{field}{LENGTHS}"), dtype)
+        self._key = key_of(stamps_key(path / field, path / f"{field}{LENGTHS}"), dtype)
 
     def _opener(self) -> tuple[Any, ...]:
         return GlmStore, self.path, self.field, self._dtype
@@ -101,30 +102,35 @@ class GlmStore(Store):
 class MegatronStore(Store):
     path: str
 
-    def __init__(self, prefix: str) -> None:
+    def __init__(self, path: str, prefixes: Sequence[str] = ()) -> None:
+        """`prefixes` are those of several pairs, which are read as one."""
         super().__init__()
-        self.path, self._files = prefix, (Path(f"{prefix}.idx"), Path(f"{prefix}.bin"))
-        self._key = _stamps_key(*self._files)
+        self.path, self._prefixes = path, prefixes or [path]
+        self._key = stamps_key(*(Path(prefix + end) for prefix in self._prefixes for end in (".idx", ".bin")))
 
     def _opener(self) -> tuple[Any, ...]:
-        return MegatronStore, self.path
+        return MegatronStore, self.path, self._prefixes
 
     @property
     def contents_key(self) -> str:
         return self._key
 
-    def _require(self, condition: object, fault: str) -> None:
-        if not condition:
-            raise InputError(f"{shown(self.path)}.idx {fault}. Check that the pair belongs together and is whole.")
-
     def _load(self, field: str) -> Column:
-        index, data = map(mapped_bytes, self._files)
-        self._require(len(index) >= HEADER.size and index[:9].tobytes() == MAGIC, "is not a Megatron index")
+        parts = list(map(self._sequences, self._prefixes))
+        return Column(map(Chunk, parts), parts[0].values.dtype)
+
+    def _sequences(self, prefix: str) -> Ragged:
+        def require(condition: object, fault: str) -> None:
+            if not condition:
+                raise InputError(f"{shown(prefix)}.idx {fault}. Check that the pair belongs together and is whole.")
+
+        index, data = mapped_bytes(Path(f"{prefix}.idx")), mapped_bytes(Path(f"{prefix}.bin"))
+        require(len(index) >= HEADER.size and index[:9].tobytes() == MAGIC, "is not a Megatron index")
         _, version, code, count, documents = HEADER.unpack_from(index.data)
-        self._require(version == 1 and code in DTYPES, f"has version {version} and type code {code}, unknown to us")
+        require(version == 1 and code in DTYPES, f"has version {version} and type code {code}, unknown to us")
         size = HEADER.size + 12 * count + 8 * documents
         # Only its size tells whether a byte for each sequence's mode follows.
-        self._require(len(index) in (size, size + count), f"has {len(index):,} bytes, not the {size:,} of its header")
+        require(len(index) in (size, size + count), f"has {len(index):,} bytes, not the {size:,} of its header")
         dtype = np.dtype(DTYPES[code])
         lengths = np.frombuffer(index, "<i4", count, HEADER.size)
         pointers = np.frombuffer(index, "<i8", count, HEADER.size + 4 * count)
@@ -133,7 +139,7 @@ class MegatronStore(Store):
             part = slice(start, min(start + CHUNK_VALUES, count))
             offsets[start + 1 : part.stop + 1] = offsets[start] + np.cumsum(lengths[part], dtype=np.int64)
             agree = lengths[part].min() >= 0 and np.array_equal(pointers[part], offsets[part] * dtype.itemsize)
-            self._require(agree, "has lengths that disagree with its offsets")
+            require(agree, "has lengths that disagree with its offsets")
         needed = int(offsets[-1]) * dtype.itemsize
-        self._require(len(data) == needed, f"lists {needed:,} bytes, but the .bin file has {len(data):,}")
-        return Column([Chunk(Ragged(data.view(dtype), offsets))], dtype)
+        require(len(data) == needed, f"lists {needed:,} bytes, but the .bin file has {len(data):,}")
+        return Ragged(data.view(dtype), offsets)

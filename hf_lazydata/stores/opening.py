@@ -1,13 +1,16 @@
 """`open_store`: which kind of store is at a path, and how its documents are to be read."""
 
+import glob
 import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
@@ -19,15 +22,20 @@ from hf_lazydata.errors import NotFoundError, OptionError, shown
 from hf_lazydata.io.files import PathLike, local_folder
 from hf_lazydata.io.remote import Remote
 from hf_lazydata.io.service import is_url
+from hf_lazydata.jobs.cache import Cache
 from hf_lazydata.jobs.location import Location
-from hf_lazydata.jobs.manifest import MANIFEST
+from hf_lazydata.jobs.manifest import EXPORT_MANIFEST, MANIFEST, Shard, Versioned, read_versioned
 from hf_lazydata.jobs.options import RemoteOptions
 from hf_lazydata.jobs.remote_cache import RemoteCache
 from hf_lazydata.options import takes
+from hf_lazydata.sources.splits import refuse_splits, splits_by_name
 from hf_lazydata.stores.column import read_only
-from hf_lazydata.stores.documents import Store
+from hf_lazydata.stores.documents import Documents, Store
+from hf_lazydata.stores.flat import FlatStore
 from hf_lazydata.stores.foreign import GlmStore, MegatronStore, glm_fields
+from hf_lazydata.stores.selection import SELECTION, reopened
 from hf_lazydata.stores.shards import ShardStore, located
+from hf_lazydata.stores.tables import TableStore
 from hf_lazydata.stores.tokens import KINDS_OF_TOKENS, TokenStore
 
 
@@ -67,13 +75,15 @@ class OpenOptions(RemoteOptions):
     """
     Attributes:
         field: Which field to read, where a store has several.
-        dtype: The type of a GLM store's arrays. Without it the documents are text.
+        dtype: The type of the ids in a flat file, or of a GLM store's arrays, whose documents are otherwise text.
+        eos_token_id: In a flat file, the id that ends each document.
         in_memory: Read everything now, rather than mapping it.
         map_fn: Applied to each document as it is read.
     """
 
     field: str | None = None
     dtype: IdType | None = None
+    eos_token_id: int | None = None
     in_memory: bool = False
     map_fn: Callable[[Any], Any] | None = None
 
@@ -83,13 +93,17 @@ class StoreOptions(OpenOptions):
     """
     Attributes:
         tokenizer: Turns text into the ids of `tokenizer(text)` as it is read, after `map_fn`.
+        split: Which one, of an export. The default is "train", or the only one.
     """
 
     tokenizer: "TokenizerLike | None" = None
+    split: str | None = None
 
 
 def _ours(location: Location, name: str, field: str | None) -> ShardStore:
     manifest, lease = location.open(name)
+    if manifest.kind == SELECTION:
+        raise OptionError(f"{shown(location.home(name))} is a selection, which opens without options. Save it first.")
     store = (TokenStore if manifest.kind in KINDS_OF_TOKENS else ShardStore)(location, name, manifest, lease)
     store.field = _field(field, list(store.types), store.path)
     return store
@@ -110,26 +124,76 @@ def _remote(url: str, options: OpenOptions) -> Store:
     )
 
 
-def _local(path: Path, field: str | None, dtype: Any) -> Store:
+class _Split(msgspec.Struct):
+    shards: list[Shard]
+
+
+class _Export(Versioned, kw_only=True):
+    """What opening needs of an export's manifest."""
+
+    format: str
+    splits: dict[str, _Split] = {}
+    parts: dict[str, list[str]] = {}
+    dtype: str | None = None
+
+
+def _exported(folder: Path, export: _Export, options: OpenOptions, split: str | None) -> Store:
+    splits = export.parts or {name: [shard.name for shard in each.shards] for name, each in export.splits.items()}
+    if (split := split or (next(iter(splits)) if len(splits) == 1 else "train")) not in splits:
+        raise OptionError(f"{shown(folder)} has the splits {list(splits)}. Pass one of them as split=.")
+    if not (files := [folder / name for name in splits[split]]) or not all(map(Path.is_file, files)):
+        raise NotFoundError(f"The split {split!r} of {shown(folder)} is empty or lacks a file. Export it again.")
+    if export.parts:
+        return FlatStore(folder, files, export.dtype, options.eos_token_id)
+    return TableStore(files, folder, options.field or "input_ids")
+
+
+def _local(path: Path, options: OpenOptions, split: str | None) -> Store:
+    field, dtype = options.field, None if options.dtype is None else np.dtype(options.dtype)
+    if dtype is not None and (dtype.kind not in "iuf" or not dtype.isnative):
+        raise OptionError(f"dtype must be a type of numbers in this machine's byte order, not {options.dtype!r}.")
+    kind = None if dtype is None else dtype.name
+    export = read_versioned((path.parent if path.is_file() else path) / EXPORT_MANIFEST, _Export)
+    if export and path.is_dir() and export.format != "glm":
+        return _exported(path, export, options, split)
+    if split:
+        raise OptionError("split= chooses among those of an export. Leave it out.")
     if (path / MANIFEST).is_file():
         return _ours(*located(path), field)
     if fields := glm_fields(path):
-        if dtype is not None and (np.dtype(dtype).kind not in "iuf" or not np.dtype(dtype).isnative):
-            raise OptionError(f"dtype must be a type of numbers in this machine's byte order, not {dtype!r}.")
-        return GlmStore(path, _field(field, fields, path), None if dtype is None else np.dtype(dtype).name)
+        return GlmStore(path, _field(field, fields, path), kind)
+    _field(field, ["input_ids"], path)
     for prefix in (str(path), str(path.with_suffix("")) if path.suffix in (".bin", ".idx") else None):
         if prefix and os.path.isfile(f"{prefix}.idx"):
-            _field(field, ["input_ids"], path)
             return MegatronStore(prefix)
+    if pairs := read_versioned(Path(f"{path}.{EXPORT_MANIFEST}"), _Export):
+        return MegatronStore(str(path), [str(path.parent / name)[:-4] for name in chain(*pairs.parts.values())])
+    named = (
+        [path]
+        if path.is_file()
+        else map(Path, glob.glob(f"{glob.escape(str(path))}/*" if path.is_dir() else str(path)))
+    )
+    if files := sorted(file for file in named if file.suffix in (".bin", ".npy")):
+        if path.is_dir():
+            refuse_splits(str(path), splits_by_name([file.name for file in files]), len(files), "Name the files of one")
+        is_ours = export and path.name in chain(*export.parts.values())
+        return FlatStore(path, files, kind or (export.dtype if export and is_ours else None), options.eos_token_id)
     raise NotFoundError(
-        f"There is no store at {shown(path)}. Pass the folder of one of ours, a GLM .lazy folder, or the prefix of "
-        "a Megatron .bin and .idx pair. Text has to be tokenized first, by lazy.tokenize or `hf-lazydata build`."
+        f"There is no store at {shown(path)}. Pass one of ours, an export, .bin or .npy files of ids, a GLM .lazy "
+        "folder, or the prefix of a Megatron pair. Text has to be tokenized first, by lazy.tokenize or "
+        "`hf-lazydata build`."
     )
 
 
-def store_at(path: PathLike, options: OpenOptions) -> Store:
+def store_at(path: PathLike, options: OpenOptions, split: str | None = None) -> Documents:
     dtype = options.dtype
-    store = _remote(os.fspath(path), options) if is_url(path) else _local(local_folder(path), options.field, dtype)
+    cache = None if is_url(path) else Cache.around(folder := local_folder(path))
+    is_plain = not (options.field or dtype or options.in_memory or options.map_fn or split)
+    if cache and is_plain and cache.open(folder.name)[0].kind == SELECTION:
+        return reopened(cache, folder.name)
+    store = _remote(os.fspath(path), options) if is_url(path) else _local(local_folder(path), options, split)
+    if options.eos_token_id is not None and not isinstance(store, FlatStore):
+        raise OptionError(f"{shown(store.path)} knows where its documents end. Leave eos_token_id= out.")
     if options.in_memory:
         store.in_memory = True
     if options.map_fn is not None:
@@ -141,16 +205,17 @@ def store_at(path: PathLike, options: OpenOptions) -> Store:
 
 
 @takes(StoreOptions)
-def open_store(path: PathLike, options: StoreOptions) -> Store:
-    """Random access to one of our stores, a GLM `.lazy` folder, or a Megatron pair by its prefix.
+def open_store(path: PathLike, options: StoreOptions) -> Documents:
+    """Random access to one of our stores or exports, flat `.bin` or `.npy` files of ids, a GLM `.lazy` folder, or a
+    Megatron pair by its prefix.
 
     >>> lazy.write_store("numbers", [[1, 2, 3], [4]])
     >>> lazy.open_store("numbers", map_fn=sum)[[0, 1]] == [6, 4]
     True
     """
-    store = store_at(path, options)
+    store = (documents := store_at(path, options, options.split)).store
     if options.tokenizer is not None:
         if not store.is_text:
             raise OptionError(f"tokenizer= applies to text, but {shown(store.path)} holds arrays.")
         store.map_fn = _Tokenized(snapshot(options.tokenizer).detached(), options.map_fn)
-    return store
+    return documents

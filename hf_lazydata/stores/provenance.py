@@ -28,6 +28,7 @@ from hf_lazydata.sources.formats import named_format
 from hf_lazydata.sources.pieces import Piece
 from hf_lazydata.sources.scan import Batch, LineNumbers
 from hf_lazydata.stores.column import CHUNK_VALUES, Column
+from hf_lazydata.stores.kept import KEPT, write_kept
 
 PLACES = "places.ipc"  # not .arrow, which would pass for a shard
 MEMBERS_LOG = "members.ipc"  # only where a piece has an archive
@@ -49,6 +50,7 @@ class PlaceLog:
         self._members: list[tuple[int, bytes, bool]] = []
         self._member_batches: list[pa.RecordBatch] = []
         self._size = self._read = 0
+        self._kept: list[pa.Table] = []
         self._next = (-1, 0)  # the span and line that would need no entry
 
     def _add(self, entries: Any) -> None:
@@ -73,6 +75,12 @@ class PlaceLog:
             self._add(np.stack([self._read + jumps, np.full(len(jumps), span), lines[jumps]], axis=1))
         self._read, self._next = self._read + len(lines), (span, lines[-1] + 1)
 
+    def located(self, spans: Array, lines: Array) -> None:
+        """`found`, for documents of any spans."""
+        jumps = np.append(0, np.flatnonzero((np.diff(spans) != 0) | (np.diff(lines) != 1)) + 1)
+        self._add(np.stack([self._read + jumps, spans[jumps], lines[jumps]], axis=1))
+        self._read += len(lines)
+
     def _pack_members(self) -> None:
         if self._members:
             self._member_batches.append(
@@ -92,6 +100,7 @@ class PlaceLog:
     def noting(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         for batch in batches:
             self.read(batch.scan, batch.lines)
+            self._kept += [pa.table(batch.kept)] if batch.kept else []
             yield batch
 
     def dropped(self, documents: Array) -> None:
@@ -107,6 +116,9 @@ class PlaceLog:
         self._flush()
         self._stream.close()
         self._file.close()
+        if self._kept:
+            path = self._members_path.with_name(PLACES)
+            write_kept(path.with_name(KEPT), self._kept, Places(path.read_bytes()).dropped)
         if self._members or self._member_batches:
             self._pack_members()
             with pa.ipc.new_stream(str(self._members_path), MEMBER_SCHEMA, options=PACKED_LOG) as stream:
@@ -120,29 +132,32 @@ class Places:
         self._members = pa.ipc.open_stream(members).read_all() if members else MEMBER_SCHEMA.empty_table()
         documents, spans, lines = (column.to_numpy() for column in pa.ipc.open_stream(data).read_all().columns)
         is_run = spans != DROPPED
-        self._dropped = documents[~is_run]
+        self.dropped = documents[~is_run]
         self._firsts, self._spans, self._lines = documents[is_run], spans[is_run], lines[is_run]
 
-    def _as_read(self, document: int) -> int:
-        return document + int((self._dropped - np.arange(len(self._dropped))).searchsorted(document, "right"))
+    def _as_read(self, documents: Any) -> Any:
+        return documents + (self.dropped - np.arange(len(self.dropped))).searchsorted(documents, "right")
 
-    def member_of(self, document: int) -> tuple[str, bool] | None:
+    def members_of(self, documents: Any) -> Any:
+        """For `member`."""
+        return self._members["document"].to_numpy().searchsorted(self._as_read(documents), "right") - 1
+
+    def member(self, at: int) -> tuple[str, bool] | None:
         """Its path within an archive, and whether that is a text file."""
-        at = int(self._members["document"].to_numpy().searchsorted(self._as_read(document), "right")) - 1
         if at < 0 or not (name := self._members["member"][at].as_py()):
             return None
         return os.fsdecode(name), self._members["is_text"][at].as_py()
 
-    def of(self, document: int) -> tuple[int, int]:
-        """Its span, and its line within that."""
-        read = self._as_read(document)
+    def of(self, documents: Any) -> tuple[Any, Any]:
+        """The span of each, and its line within that."""
+        read = self._as_read(documents)
         run = self._firsts.searchsorted(read, "right") - 1
-        return int(self._spans[run]), int(self._lines[run] + read - self._firsts[run])
+        return self._spans[run], self._lines[run] + read - self._firsts[run]
 
     def first_documents(self, spans: int, documents: int) -> Array:
         """Where the documents of each span begin, and then `documents`, their number."""
-        read = np.append(self._firsts, documents + len(self._dropped))[self._spans.searchsorted(np.arange(spans + 1))]
-        return np.asarray(read - self._dropped.searchsorted(read))
+        read = np.append(self._firsts, documents + len(self.dropped))[self._spans.searchsorted(np.arange(spans + 1))]
+        return np.asarray(read - self.dropped.searchsorted(read))
 
 
 def origins_of(pieces: Sequence[Piece], line_ends: Sequence[int]) -> Origins:
@@ -196,18 +211,37 @@ class Tracer:
         ids = np.flatnonzero(counts)
         return int(counts[ids] @ np.array(decoder.line_ends(ids.tolist()), np.int64))
 
+    def _file(self, job: int, span: int, member: int) -> tuple[str, bool]:
+        """And whether it is a text file."""
+        file, noted = self._origins[job][span][0], self._text_spans[job]
+        if found := self._places(job).member(member):
+            return f"{file}/{shown(found[0])}", found[1]
+        return file, noted[span] if noted else file != DATASET and named_format(file) in (None, "text")
+
+    def records(self, documents: Array) -> tuple[list[tuple[str, bool]], Array, Array]:
+        """The files that some documents start in, and for each document which of those and its line."""
+        column, files = self._column, list[tuple[str, bool]]()
+        starts = np.array(self._starts[:-1])
+        firsts = np.array([column.document_at(at) if at < column.size else column.count for at in starts.tolist()])
+        is_inside = starts > [column.position(first) for first in firsts.tolist()]
+        jobs = (firsts + is_inside).searchsorted(documents, "right") - 1
+        among, lines, order = np.empty_like(documents), np.empty_like(documents), np.argsort(jobs, kind="stable")
+        for rows in np.split(order, np.flatnonzero(np.diff(jobs[order])) + 1):
+            places, within = self._places(job := int(jobs[rows[0]])), documents[rows] - firsts[job]
+            spans, found = places.of(within)
+            lines[rows] = found + np.array([before for _, before in self._origins[job]])[spans]
+            distinct, which = np.unique(spans << 32 | (places.members_of(within) + 1), return_inverse=True)
+            among[rows] = len(files) + which
+            files += [self._file(job, each >> 32, each % 2**32 - 1) for each in distinct.tolist()]
+        return files, among, lines
+
     def origin(self, position: int, decoder: Decoder) -> Origin:
         """A record's line; or in a text file the token's own, if the tokenizer keeps line ends."""
         column, job = self._column, bisect_right(self._starts, position) - 1
-        document = column.document_at(position)
-        span, line = self._places(job).of(within := document - column.document_at(self._starts[job]))
-        file, lines_before = self._origins[job][span]
-        start = column.position(document)
-        noted = self._text_spans[job]
-        is_text = noted[span] if noted else file != DATASET and named_format(file) in (None, "text")
-        if member := self._places(job).member_of(within):
-            file, is_text = f"{file}/{shown(member[0])}", member[1]
+        places, document = self._places(job), column.document_at(position)
+        span, line = map(int, places.of(within := document - column.document_at(self._starts[job])))
+        file, is_text = self._file(job, span, int(places.members_of(within)))
+        start, line = column.position(document), line + self._origins[job][span][1]
         if is_text and decoder.keeps_line_ends:
-            inside = self._line_ends(max(start, self._starts[job]), position, decoder)
-            return Origin(file, lines_before + line + inside, True)
-        return self.origin(start, decoder) if start < self._starts[job] else Origin(file, lines_before + line, False)
+            return Origin(file, line + self._line_ends(max(start, self._starts[job]), position, decoder), True)
+        return self.origin(start, decoder) if start < self._starts[job] else Origin(file, line, False)

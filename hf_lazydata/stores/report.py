@@ -7,7 +7,8 @@ from typing import NamedTuple
 from hf_lazydata.errors import log, shown
 from hf_lazydata.sources.company import PassedOver, loss_among
 
-EXPECTED = ("blank", "last_partial_block", "other_split")
+OVER_BUDGET = "over_budget"
+EXPECTED = ("blank", "last_partial_block", "other_split", "filtered", "duplicate", "excluded", OVER_BUDGET)
 
 
 class SkippedRecord(NamedTuple):

@@ -11,18 +11,22 @@ import numpy as np
 import pyarrow as pa
 
 from hf_lazydata.base.chunks import LOSS_MASK, RECORD_HASH, Specials
+from hf_lazydata.base.keys import key_of
 from hf_lazydata.base.ragged import Array
 from hf_lazydata.jobs.cache import Cache
 from hf_lazydata.jobs.location import Location
-from hf_lazydata.jobs.manifest import TOKENIZER, Facts, Manifest
+from hf_lazydata.jobs.manifest import TOKENIZER, Facts, Manifest, Shard
+from hf_lazydata.jobs.remote_cache import RemoteCache
 from hf_lazydata.jobs.writer import ShardWriter, read_shards
 from hf_lazydata.stores.column import Column, chunks_of
+from hf_lazydata.stores.kept import KEPT, KeptColumns
 from hf_lazydata.stores.paged import Page, PagedColumn
 from hf_lazydata.stores.provenance import MEMBERS_LOG, PLACES, Places, Tracer
 from hf_lazydata.stores.report import Report
 from hf_lazydata.stores.shards import ShardStore
 from hf_lazydata.stores.summary import Summary, histogram, summary_of
 
+SHARD_OVERHEAD = 800  # room in a shard for Arrow's schema and headers
 KINDS_OF_TOKENS = ("tokens", "chats")
 
 
@@ -103,14 +107,27 @@ class TokenStore(ShardStore):
         return PagedColumn(self.location, self.manifest, pages, field, self.types[field].value_type.to_pandas_dtype())
 
     def _load(self, field: str) -> Column:
-        return super()._load(field) if self.is_cached else self._paged(field)
+        return self._paged(field) if isinstance(self.location, RemoteCache) else super()._load(field)
 
     @property
     def _is_as_tokenized(self) -> bool:
         return self.field == "input_ids" and self.map_fn is None and not self.in_memory
 
     def paged(self) -> PagedColumn | None:
-        return self._paged("input_ids") if self._is_as_tokenized else None
+        return self._paged("input_ids") if self._is_as_tokenized and not self.settings.get("max_tokens") else None
+
+    @cached_property
+    def _kept_files(self) -> list[tuple[str, Shard]]:
+        return [(job.key, file) for job in self.manifest.jobs for file in job.files if file.name == KEPT]
+
+    @cached_property
+    def kept(self) -> KeptColumns | None:
+        return KeptColumns([self.location.file(*each) for each in self._kept_files]) if self._kept_files else None
+
+    @cached_property
+    def contents_key(self) -> str:
+        kept = [file.checksum for _, file in self._kept_files]
+        return key_of(super().contents_key, kept) if kept else super().contents_key
 
     @cached_property
     def report(self) -> Report:

@@ -75,9 +75,9 @@ class TokenStream(Store):
         if (encoder := _encoders.get(key)) is None:
             encoder = _encoders[key] = Encoder(self._tokenizer, min(cores(), STREAM_THREADS))
         yield from encoder.chunks(piece.read(tally), counts)
-        if not counts["documents"]:
-            raise no_documents(piece, counts + Counter(bad_record=tally.bad))
-        counts.update(bad_record=tally.bad, documents_read=tally.bad)
+        if not counts["documents"] and not tally.filtered:
+            raise no_documents(piece, counts + tally.counts)
+        counts.update(tally.counts)
         dropped = {reason: counts[reason] for reason in DROPPED if counts[reason]}
         passed = [*self._files.passed_over, *(each for _, each in tally.passed_over)]
         report = Report.of_rows(counts["documents_read"], counts["text_tokens"])

@@ -3,9 +3,8 @@
 import math
 import threading
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, closing
-from dataclasses import asdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -29,17 +28,16 @@ from hf_lazydata.sources.pieces import Division, Piece, Source, check_columns
 from hf_lazydata.sources.scan import Skipped, Tally
 from hf_lazydata.stores.provenance import PLACES, Origins, PlaceLog, origins_of, sources_file
 from hf_lazydata.stores.report import Report, SkippedRecord
-from hf_lazydata.stores.tokens import JobIndex, TokenFacts, TokenStore
+from hf_lazydata.stores.tokens import SHARD_OVERHEAD, JobIndex, TokenFacts, TokenStore
 from hf_lazydata.tokenizing.encoding import Encoder
+from hf_lazydata.tokenizing.waves import CUT_SHORT, Waves
 
-DROPPED = ("blank", "null", "no_tokens", "bad_record")
+DROPPED = ("blank", "null", "no_tokens", "bad_record", "filtered")
 LEFT_OUT = "left out: "  # starts the counts of what a chat template did not write
 # Reading a piece is sequential, and feeds about this many encoding threads.
 THREADS_PER_PROCESS = 4
 # Work in Python runs on one thread, so its pieces are small enough to spread one file over processes.
 PYTHON_PIECE_BYTES = 8_000_000
-# Room in a shard for Arrow's schema and headers.
-SHARD_OVERHEAD = 800
 # The most memory that an encoding thread takes, and a worker process with one thread.
 THREAD_BYTES, PROCESS_BYTES = 350_000_000, 600_000_000
 
@@ -138,7 +136,7 @@ class Tokenize(Task[Piece]):
     @property
     def settings(self) -> dict[str, Any]:
         """The options, for people."""
-        return asdict(self.reading)
+        return self.reading.settings
 
     @property
     def encoder(self) -> Encoder:
@@ -161,7 +159,7 @@ class Tokenize(Task[Piece]):
         elif (processes := min(execution.processes or 1, len(left))) > 1:
             self.close()  # threads do not survive a fork
             self.threads = math.ceil(workers(THREAD_BYTES) / processes)
-        self._input_bytes = sum(job.size for job in left)
+        self._input_bytes += sum(job.size for job in left)
         return progress_bar("Tokenizing", sum(job.size for job in left), "B")
 
     def write(self, piece: Piece, writer: ShardWriter, tally: Tally, places: PlaceLog) -> Counter[str]:
@@ -186,7 +184,7 @@ class Tokenize(Task[Piece]):
             piece.confirm()  # a file that is being written explains a broken record best
             raise
         piece.confirm()
-        counts.update(bad_record=tally.bad, documents_read=tally.bad)
+        counts.update(tally.counts + Counter({CUT_SHORT: tally.is_cut_short}))
         return JobFacts(
             **msgspec.structs.asdict(JobIndex.of(writer, len(piece.origins(0)), tally.text_spans, self.specials)),
             engine=engine.name,
@@ -223,23 +221,51 @@ class Tokenize(Task[Piece]):
         is_serial = source.is_many_small_files or self.runs_python
         return execution._replace(threads=1 if is_serial else min(self.threads, THREADS_PER_PROCESS))
 
-    def store_of(self, source: Source, options: BuildOptions) -> TokenStore:
+    def _job(self, piece: Piece) -> Job[Piece]:
+        return Job(self.key_for(piece.key, self.coding_key, self.max_shard_bytes), piece, str(piece), piece.size)
+
+    @contextmanager
+    def _dividing(self, source: Source, options: BuildOptions) -> Iterator[Division]:
         memo = HashMemo(options.cache.hashes, forget=options.force)
         piece_bytes = min(options.piece_bytes, PYTHON_PIECE_BYTES) if self.runs_python else options.piece_bytes
         location, self._passed_over = options.location, source.passed_over
 
-        def job(piece: Piece) -> Job[Piece]:
-            return Job(self.key_for(piece.key, self.coding_key, self.max_shard_bytes), piece, str(piece), piece.size)
-
         def is_finished(piece: Piece) -> bool:
-            return location.finished(job(piece).key) is not None
+            return location.finished(self._job(piece).key) is not None
 
         with closing(self):
-            jobs = list(
-                map(job, source.pieces(Division(piece_bytes, memo, self.find_cut, self.coding_key, is_finished)))
-            )
-            # Stored tokens seldom take less than a quarter of their input.
-            location.check_shard_count(sum(job.size // 4 // self.max_shard_bytes + 1 for job in jobs))
-            store = TokenStore.build(self, jobs, location, self._execution(source, options))
+            yield Division(piece_bytes, memo, self.find_cut, self.coding_key, is_finished)
         memo.save()
-        return store
+
+    @contextmanager
+    def gradually(
+        self, source: Source, options: BuildOptions, seed: int | None = None
+    ) -> Iterator[tuple[Waves, Callable[[], TokenStore]]]:
+        """Waves of pieces, and what makes a store of those that they have taken."""
+        location, execution, ran = options.location, self._execution(source, options), 0
+
+        def run(pieces: Sequence[Piece]) -> list[Counter[str]]:
+            nonlocal ran
+            receipts, more = self.run(list(map(self._job, pieces)), location, execution)
+            ran += more
+            return [Counter(receipt.facts_as(JobFacts).counts) for receipt in receipts]
+
+        def store() -> TokenStore:
+            made = TokenStore.build(self, list(map(self._job, waves.pieces)), location, execution._replace(force=False))
+            made.jobs_run = min(ran, len(waves.pieces))
+            return made
+
+        with self._dividing(source, options) as division:
+            waves = Waves(source.in_turn(division, seed), run, is_sample=seed is not None)
+            yield waves, store
+
+    def store_of(self, source: Source, options: BuildOptions) -> TokenStore:
+        with self._dividing(source, options) as division:
+            if (pieces := source.pieces(division)) is not None:
+                jobs, location = list(map(self._job, pieces)), options.location
+                # Stored tokens seldom take less than a quarter of their input.
+                location.check_shard_count(sum(job.size // 4 // self.max_shard_bytes + 1 for job in jobs))
+                return TokenStore.build(self, jobs, location, self._execution(source, options))
+        with self.gradually(source, options) as (waves, store):
+            waves.until(math.inf)
+            return store()

@@ -1,0 +1,132 @@
+"""Which documents are used: no more than a budget, none twice, and none that quotes an evaluation text."""
+
+import math
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import datasets
+import pyarrow as pa
+
+from hf_lazydata.base.keys import key_of
+from hf_lazydata.base.ragged import Ragged
+from hf_lazydata.errors import OptionError, TooLittleError, log
+from hf_lazydata.io.service import StorageOptions
+from hf_lazydata.jobs.options import BuildOptions
+from hf_lazydata.kernels.types import ANCHOR_TOKENS
+from hf_lazydata.options import Options, whole_numbers
+from hf_lazydata.sources.columns import Wanted
+from hf_lazydata.sources.files import find_files
+from hf_lazydata.sources.iterables import are_paths
+from hf_lazydata.sources.options import ReadOptions
+from hf_lazydata.sources.pieces import FilePiece, Source, Span
+from hf_lazydata.sources.scan import Tally
+from hf_lazydata.stores.documents import Documents
+from hf_lazydata.stores.selection import Rule, Selection
+from hf_lazydata.tokenizing.text import Tokenize
+
+MOST_NGRAM = 1000
+
+
+@dataclass(frozen=True, kw_only=True)
+class SampleOptions(Options):
+    """
+    Attributes:
+        max_tokens: Stop reading once there are so many, special ones included and dropped documents not.
+        shuffle_seed: With `max_tokens`, take them from all over the input, not from its start.
+        dedupe: Keep only the first of the documents that have the same ids.
+        exclude: Evaluation texts: a list of them, a `Dataset`, of which every string counts, or files, which are read
+            by line or by their column "text". A document that shares an n-gram with one is dropped.
+        exclude_ngram: How many tokens that n-gram has. A shorter text counts whole, down to 8 tokens.
+    """
+
+    max_tokens: int | None = None
+    shuffle_seed: int | None = None
+    dedupe: bool = False
+    exclude: Iterable[Any] | str | os.PathLike[str] | None = None
+    exclude_ngram: int = 20
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self.max_tokens, float) and self.max_tokens.is_integer():  # such as 1e9
+            object.__setattr__(self, "max_tokens", int(self.max_tokens))
+        whole_numbers(self, *["max_tokens"] * (self.max_tokens is not None))
+        whole_numbers(self, *["shuffle_seed"] * (self.shuffle_seed is not None), least=0)
+        whole_numbers(self, "exclude_ngram", least=ANCHOR_TOKENS, most=MOST_NGRAM)
+        if self.exclude is None and self.exclude_ngram != SampleOptions.exclude_ngram:
+            raise OptionError("exclude_ngram= goes with exclude=. Name the texts, or leave it out.")
+
+    @property
+    def chooses(self) -> bool:
+        return self.max_tokens is not None or self.dedupe or self.exclude is not None
+
+
+def _strings_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, Iterable) and not isinstance(value, bytes):
+        for each in value.values() if isinstance(value, Mapping) else value:
+            yield from _strings_in(each)
+
+
+def _texts(exclude: Any, storage: StorageOptions) -> list[str]:
+    exclude = list(exclude) if isinstance(exclude, Iterator) else exclude
+    is_data = isinstance(exclude, datasets.Dataset | datasets.IterableDataset | Mapping)
+    if is_data or not (exclude and are_paths(exclude)):
+        return list(_strings_in(exclude))
+    wanted = Wanted(("text",), remedy="Load the file as a Dataset, and pass that as exclude=")
+    piece = FilePiece(Span.unhashed(find_files(exclude, storage=storage)), ReadOptions(sample_by="line"), wanted)
+    return [
+        text for batch in piece.read(Tally()) for text in pa.array(batch.texts, pa.large_string()).to_pylist() if text
+    ]
+
+
+def _rule(task: Tokenize, options: SampleOptions, storage: StorageOptions) -> Rule:
+    texts = None if options.exclude is None else sorted({text.strip() for text in _texts(options.exclude, storage)})
+
+    def excluded() -> Ragged:
+        # Inside a document, a text's first word may follow a space.
+        ids, _ = task.encoder.engine.encode(
+            pa.array([lead + t for t in texts or () for lead in ("", " ")], pa.large_string())
+        )
+        if not (ids.lengths >= ANCHOR_TOKENS).any():
+            raise OptionError(f"exclude= has no text of at least {ANCHOR_TOKENS} tokens. Pass the evaluation texts.")
+        return ids
+
+    budget, ngram = options.max_tokens, options.exclude_ngram
+    settings = {"max_tokens": budget, "dedupe": options.dedupe, "exclude": texts and f"{len(texts):,} texts"}
+    settings = {name: value for name, value in settings.items() if value}
+    key = key_of(budget, options.dedupe, texts, ngram)
+    return Rule(key, budget, options.dedupe, None if texts is None else cache(excluded), ngram, settings)
+
+
+def chosen(task: Tokenize, source: Source, options: SampleOptions, build: BuildOptions) -> Documents:
+    """Tokenize as much of a source as is needed."""
+    if options.shuffle_seed is not None and options.max_tokens is None:
+        raise OptionError(
+            "Here shuffle_seed= says how max_tokens= samples. To shuffle, pass it to blocks() or lines()."
+        )
+    if not options.chooses:
+        return task.store_of(source, build)
+    rule, budget = _rule(task, options, build.storage_options), options.max_tokens
+    with closing(task):
+        if budget is None:
+            documents = Selection.of(task.store_of(source, build), rule, build.cache, build.force)
+        else:
+            # What is dropped is not known beforehand, and choosing once more costs more than reading a little more.
+            goal, margin = budget, 1.02 if rule.dedupe or rule.excluded else 1
+            with task.gradually(source, build, options.shuffle_seed) as (waves, store):
+                while True:
+                    has_more = waves.until(goal * margin)
+                    documents = Selection.of(store(), rule, build.cache, build.force)
+                    if documents.num_tokens >= budget or not has_more:
+                        break
+                    goal = math.ceil(waves.tokens * min(budget / max(documents.num_tokens, 1), 4))
+    if not len(documents):
+        raise TooLittleError(f"Every document of {documents.store.input_name} quotes a text of exclude=. Check those.")
+    if budget and documents.num_tokens < budget:
+        log.warning(f"{documents.store.input_name}: the input ends at {documents.num_tokens:,} of {budget:,} tokens.")
+    return documents
