@@ -69,7 +69,7 @@ def ours(case, scratch):
     return run, lambda dataset: stream_digest((each["input_ids"] for each in dataset.data.to_reader()), 1)
 
 
-def _for_peers(name, folder):
+def for_peers(name, folder):
     tokenizer = _loaded(name)
     ids = tokenizer("a")["input_ids"]
     head = ids[: ids.index(tokenizer("a", add_special_tokens=False)["input_ids"][0])]
@@ -107,7 +107,7 @@ def engines(corpus):
         name, others = FAMILIES[family]
         name = mistral(corpus / "wide/mistral") if name == "mistral" else name
         with tempfile.TemporaryDirectory() as folder:
-            case, close = {"tokenizer": name, **_for_peers(name, folder)}, []
+            case, close = {"tokenizer": name, **for_peers(name, folder)}, []
             measure("engines:ours", **case, path=str(corpus / "wide/code-medium.jsonl"))  # the first run is timed apart
             for text, file in TEXTS.items():
                 settings = close if "GB" in text else _settings(others)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks import engines, scale, wide
+from benchmarks import engines, scale, selection, wide
 from benchmarks.builders import ROWS, write_images
 from benchmarks.formats import decompression_seconds, write_formats
 from benchmarks.lm import BERT
@@ -173,6 +173,8 @@ SECTIONS = {
     "engines": engines.engines,
     "first": engines.first_run,
     "main": main_job,
+    "budgets": selection.budgets,
+    "choosing": selection.at_scale,
     "features": wide.features,
     "recipes": recipes,
     "memory": memory,

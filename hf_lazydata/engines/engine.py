@@ -93,11 +93,11 @@ class Engine:
                 self._refusals[name] = str(reason)
         return None
 
-    def expect(self, size: int) -> None:
-        """At least so many bytes of text will have come in all."""
+    def expect(self, size: int, *, has_come: bool = False) -> None:
+        """At least so many bytes of text will have come in all. What `has_come` says less about what is left."""
         with self._lock:
             self._seen = size = max(self._seen, size)
-            if size >= max(WORTH_GIGATOKEN * self._outline.entries, WORTH_COMPILING):
+            if size >= max(WORTH_GIGATOKEN * self._outline.entries, WORTH_COMPILING) * (4 if has_come else 1):
                 self._fast = self._tried(Gigatoken.name) or self._fast
             if size >= TINY_BYTES and not self._fast:
                 self._fast = self._tried(WordEngine.name)
@@ -124,7 +124,7 @@ class Engine:
     def encode(self, texts: pa.Array) -> tuple[Ragged, int]:
         """The ids of each text, without special tokens, and how many texts a fast engine left to the reference."""
         self._encoded += texts.nbytes
-        self.expect(self._encoded)
+        self.expect(self._encoded, has_come=True)
         if (fast := self._fast) is None or not len(texts):
             return self._by_reference(texts), 0
         if texts.nbytes > LONGEST_FOR_GIGATOKEN and Ragged.from_binary(texts).lengths.max() > LONGEST_FOR_GIGATOKEN:

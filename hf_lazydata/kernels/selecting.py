@@ -1,7 +1,7 @@
 """Finding documents that came before, and documents that quote other texts."""
 
 from hf_lazydata.kernels.compiler import inlined, kernel, load1, load4, load8
-from hf_lazydata.kernels.types import ANCHOR_TOKENS, I32, I64, U8
+from hf_lazydata.kernels.types import I32, I64, U8
 
 A, B, C = 0x5851F42D4C957F2D, 0x2545F4914F6CDD1D, 0x3C79AC492BA7B653
 LOW = 0xFFFFFFFF
@@ -42,53 +42,61 @@ def _slot(grams: I64, key: int) -> int:
 
 
 @inlined
-def _bit(anchors: U8, rolled: int) -> int:
-    return ((rolled * B) >> 24) & (8 * len(anchors) - 1)
+def _hash(ids: I32, start: int, stop: int) -> int:
+    value = 0
+    for at in range(start, stop):
+        value = value * A + load4(ids, at) + 1
+    return value
+
+
+@inlined
+def _bit(anchors: U8, value: int) -> int:
+    return ((value * B) >> 24) & (8 * len(anchors) - 1)
+
+
+@inlined
+def _is_anchor(anchors: U8, value: int) -> int:
+    return load1(anchors, _bit(anchors, value) >> 3) >> (_bit(anchors, value) & 7) & 1
 
 
 @kernel
-def learn_grams(ids: I32, offsets: I64, width: int, anchors: U8, grams: I64) -> int:
-    """Each n-gram goes into the hash table `grams`, and its first tokens set a bit. A shorter text counts whole."""
+def learn_grams(ids: I32, offsets: I64, width: int, short: int, anchors: U8, grams: I64) -> int:
+    """Each n-gram goes into the hash table `grams`, or a shorter text whole. Each `short` ids in a row set a bit."""
     for row in range(len(offsets) - 1):
-        size = min(width, offsets[row + 1] - offsets[row])
-        for start in range(offsets[row], offsets[row + 1] - size + 1 if size >= ANCHOR_TOKENS else 0):
-            rolled = 0
-            for at in range(size):
-                rolled = rolled * A + ids[start + at] + 1
-                if at == ANCHOR_TOKENS - 1:
-                    anchors[_bit(anchors, rolled) >> 3] |= 1 << (_bit(anchors, rolled) & 7)
-            grams[_slot(grams, _mixed(rolled, C) | 1)] = _mixed(rolled, C) | 1
+        first, stop = offsets[row], offsets[row + 1]
+        size = min(width, stop - first)
+        for start in range(first, stop - short + 1):
+            bit = _bit(anchors, _hash(ids, start, start + short))
+            anchors[bit >> 3] |= 1 << (bit & 7)
+        for start in range(first, stop - size + 1):
+            key = _mixed(_hash(ids, start, start + size), C) | 1
+            grams[_slot(grams, key)] = key
     return 0
 
 
 @inlined
-def _goes_on(ids: I32, at: int, stop: int, rolled: int, widths: U8, grams: I64) -> bool:
-    """Whether the anchor that ends before `at` starts one of `grams`."""
-    for width in range(ANCHOR_TOKENS, len(widths)):
-        if widths[width] and grams[_slot(grams, _mixed(rolled, C) | 1)]:
+def _starts_gram(ids: I32, start: int, stop: int, widths: U8, grams: I64) -> bool:
+    value = 0
+    for width in range(1, min(len(widths), stop - start + 1)):
+        value = value * A + load4(ids, start + width - 1) + 1
+        if widths[width] and grams[_slot(grams, _mixed(value, C) | 1)]:
             return True
-        if at == stop:
-            break
-        rolled, at = rolled * A + ids[at] + 1, at + 1
     return False
 
 
 @kernel
-def mark_quotes(ids: I32, offsets: I64, widths: U8, anchors: U8, grams: I64, marks: U8) -> int:
-    """`widths` is 1 at each length that `grams` has."""
-    oldest = 1
-    for _ in range(ANCHOR_TOKENS):
-        oldest *= A
+def mark_quotes(ids: I32, offsets: I64, widths: U8, short: int, stride: int, anchors: U8, grams: I64, marks: U8) -> int:
+    """`widths` is 1 at each length that `grams` has. Even the least holds `short` ids that start at a stride."""
     for row in range(len(marks)):
-        start, stop, rolled = offsets[row], offsets[row + 1], 0
-        for at in range(start, min(start + ANCHOR_TOKENS - 1, stop)):
-            rolled = rolled * A + load4(ids, at) + 1
-        leaving = 0
-        for at in range(start + ANCHOR_TOKENS - 1, stop):
-            rolled = rolled * A + (load4(ids, at) + 1 - leaving * oldest)
-            leaving, bit = load4(ids, at - ANCHOR_TOKENS + 1) + 1, _bit(anchors, rolled)
-            if load1(anchors, bit >> 3) >> (bit & 7) & 1 and _goes_on(ids, at + 1, stop, rolled, widths, grams):
-                marks[row] = 1
+        first, stop = offsets[row], offsets[row + 1]
+        for at in range(first, stop - short + 1, stride):
+            start = at
+            while start >= first and start > at - stride and _is_anchor(anchors, _hash(ids, start, start + short)):
+                if _starts_gram(ids, start, stop, widths, grams):
+                    marks[row] = 1
+                    break
+                start -= 1
+            if marks[row]:
                 break
     return 0
 

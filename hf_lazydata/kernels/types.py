@@ -34,7 +34,6 @@ MAX_WORD_BYTES = 8_000_000  # that BPE merges
 MAX_TOKEN_BYTES = 1000
 ID_BITS, RANK_BITS = 20, 23
 BLOCK = 2048
-ANCHOR_TOKENS = 8  # the shortest text that `exclude` looks for
 MOST_INSTRUCTIONS = 400
 
 

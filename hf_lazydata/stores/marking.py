@@ -12,7 +12,7 @@ from hf_lazydata.kernels.native import kernels
 from hf_lazydata.stores.column import whole_documents
 from hf_lazydata.stores.documents import Documents
 
-BITS_PER_GRAM = 128
+BITS_PER_GRAM = 16
 
 
 def _run(name: str, *arguments: Any) -> None:
@@ -36,15 +36,27 @@ def repeated(documents: Documents) -> Array:
 
 def quoting(documents: Documents, texts: Ragged, width: int) -> Array:
     """True for each that shares `width` ids in a row with one of `texts`, or holds a shorter one whole."""
-    count = int(np.maximum(texts.lengths - width + 1, 1).sum())
+    count, least = len(texts.values), min(width, int(texts.lengths.min()))
+    stride = least * 9 // 20
+    short = least - stride + 1
     anchors = np.zeros(1 << min((count * BITS_PER_GRAM // 8).bit_length(), 27), np.uint8)
-    grams, widths = np.zeros(1 << (count * 3 // 2 + 1).bit_length(), np.int64), np.zeros(width + 1, np.uint8)
+    grams, widths = np.zeros(1 << (count * 5 // 4).bit_length(), np.int64), np.zeros(width + 1, np.uint8)
     widths[np.minimum(texts.lengths, width)] = 1
-    _run("learn_grams", texts.values.astype(np.int32), texts.offsets.astype(np.int64), width, anchors, grams)
+    _run("learn_grams", texts.values.astype(np.int32), texts.offsets.astype(np.int64), width, short, anchors, grams)
 
     def marked(rows: Ragged) -> Array:
         marks = np.zeros(len(rows), np.uint8)
-        _run("mark_quotes", rows.values.astype(np.int32), rows.offsets.astype(np.int64), widths, anchors, grams, marks)
+        _run(
+            "mark_quotes",
+            rows.values.astype(np.int32),
+            rows.offsets.astype(np.int64),
+            widths,
+            short,
+            stride,
+            anchors,
+            grams,
+            marks,
+        )
         return marks
 
     with ThreadPoolExecutor(cores()) as pool:

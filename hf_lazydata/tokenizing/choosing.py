@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any
 
 import datasets
+import numpy as np
 import pyarrow as pa
 
 from hf_lazydata.base.keys import key_of
@@ -16,7 +17,6 @@ from hf_lazydata.base.ragged import Ragged
 from hf_lazydata.errors import OptionError, TooLittleError, log
 from hf_lazydata.io.service import StorageOptions
 from hf_lazydata.jobs.options import BuildOptions
-from hf_lazydata.kernels.types import ANCHOR_TOKENS
 from hf_lazydata.options import Options, whole_numbers
 from hf_lazydata.sources.columns import Wanted
 from hf_lazydata.sources.files import find_files
@@ -28,7 +28,7 @@ from hf_lazydata.stores.documents import Documents
 from hf_lazydata.stores.selection import Rule, Selection
 from hf_lazydata.tokenizing.text import Tokenize
 
-MOST_NGRAM = 1000
+LEAST_NGRAM, MOST_NGRAM = 8, 1000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +55,7 @@ class SampleOptions(Options):
             object.__setattr__(self, "max_tokens", int(self.max_tokens))
         whole_numbers(self, *["max_tokens"] * (self.max_tokens is not None))
         whole_numbers(self, *["shuffle_seed"] * (self.shuffle_seed is not None), least=0)
-        whole_numbers(self, "exclude_ngram", least=ANCHOR_TOKENS, most=MOST_NGRAM)
+        whole_numbers(self, "exclude_ngram", least=LEAST_NGRAM, most=MOST_NGRAM)
         if self.exclude is None and self.exclude_ngram != SampleOptions.exclude_ngram:
             raise OptionError("exclude_ngram= goes with exclude=. Name the texts, or leave it out.")
 
@@ -92,9 +92,9 @@ def _rule(task: Tokenize, options: SampleOptions, storage: StorageOptions) -> Ru
         ids, _ = task.encoder.engine.encode(
             pa.array([lead + t for t in texts or () for lead in ("", " ")], pa.large_string())
         )
-        if not (ids.lengths >= ANCHOR_TOKENS).any():
-            raise OptionError(f"exclude= has no text of at least {ANCHOR_TOKENS} tokens. Pass the evaluation texts.")
-        return ids
+        if not (ids.lengths >= LEAST_NGRAM).any():
+            raise OptionError(f"exclude= has no text of at least {LEAST_NGRAM} tokens. Pass the evaluation texts.")
+        return ids.take(np.flatnonzero(ids.lengths >= LEAST_NGRAM))
 
     budget, ngram = options.max_tokens, options.exclude_ngram
     settings = {"max_tokens": budget, "dedupe": options.dedupe, "exclude": texts and f"{len(texts):,} texts"}
@@ -109,10 +109,10 @@ def chosen(task: Tokenize, source: Source, options: SampleOptions, build: BuildO
         raise OptionError(
             "Here shuffle_seed= says how max_tokens= samples. To shuffle, pass it to blocks() or lines()."
         )
-    if not options.chooses:
-        return task.store_of(source, build)
     rule, budget = _rule(task, options, build.storage_options), options.max_tokens
     with closing(task):
+        if not options.chooses:
+            return task.store_of(source, build)
         if budget is None:
             documents = Selection.of(task.store_of(source, build), rule, build.cache, build.force)
         else:

@@ -4,7 +4,7 @@ import math
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -159,7 +159,7 @@ class Tokenize(Task[Piece]):
         elif (processes := min(execution.processes or 1, len(left))) > 1:
             self.close()  # threads do not survive a fork
             self.threads = math.ceil(workers(THREAD_BYTES) / processes)
-        self._input_bytes += sum(job.size for job in left)
+        self._input_bytes = sum(job.size for job in left)
         return progress_bar("Tokenizing", sum(job.size for job in left), "B")
 
     def write(self, piece: Piece, writer: ShardWriter, tally: Tally, places: PlaceLog) -> Counter[str]:
@@ -233,8 +233,7 @@ class Tokenize(Task[Piece]):
         def is_finished(piece: Piece) -> bool:
             return location.finished(self._job(piece).key) is not None
 
-        with closing(self):
-            yield Division(piece_bytes, memo, self.find_cut, self.coding_key, is_finished)
+        yield Division(piece_bytes, memo, self.find_cut, self.coding_key, is_finished)
         memo.save()
 
     @contextmanager
