@@ -1,8 +1,7 @@
 """The main functions: input to a store, and a store to rows."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import chain, islice
 from typing import Any, TypeAlias
 
 import datasets
@@ -17,8 +16,8 @@ from hf_lazydata.rows.laid_out import dataset_of
 from hf_lazydata.rows.options import BlockOptions, ChatOptions, LineOptions
 from hf_lazydata.sources.columns import Wanted
 from hf_lazydata.sources.dataset import DatasetSource
-from hf_lazydata.sources.files import find_files, matches
-from hf_lazydata.sources.iterables import IterableSource, are_paths
+from hf_lazydata.sources.files import find_files
+from hf_lazydata.sources.iterables import IterableSource, told_apart
 from hf_lazydata.sources.named import NamedOptions
 from hf_lazydata.sources.options import ReadOptions, RecordOptions
 from hf_lazydata.sources.pieces import Source
@@ -60,12 +59,8 @@ def _source(data: Any, reading: ReadOptions, wanted: Wanted, options: TokenizeOp
         raise OptionError(f"One split is tokenized at a time. Pass one of {list(data)}, such as data['train'].")
     if isinstance(data, datasets.Dataset):
         return DatasetSource(data, reading, wanted)
-    if isinstance(data, Iterator):  # such as Path.glob gives
-        first = list(islice(data, 1))
-        data = (
-            [*first, *data] if first and are_paths(first) and matches(first[0], storage=storage) else chain(first, data)
-        )
-    if isinstance(data, datasets.IterableDataset | Iterator) or not are_paths(data):
+    data, are_paths = told_apart(data)
+    if not are_paths:
         return IterableSource(data, reading, wanted)
     return Files(find_files(data, storage=storage), reading, wanted)
 

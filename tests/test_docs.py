@@ -1,6 +1,7 @@
 """Every `python` block of the manual runs, page by page."""
 
 import re
+import runpy
 import shutil
 import sys
 import types
@@ -24,3 +25,8 @@ def test_examples_run_and_links_lead_somewhere(page, tmp_path, monkeypatch):
     for code in BLOCK.findall(text):
         exec(compile(code, str(page), "exec"), vars(main))
     assert [link for link in re.findall(r"\]\(([^)#:]+)[#)]", text) if not (page.parent / link).exists()] == []
+
+
+def test_the_reference_is_current():
+    """`python docs/make_api.py` renews it."""
+    assert (ROOT / "docs/api.md").read_text(encoding="utf-8") == runpy.run_path(ROOT / "docs/make_api.py")["page"]()

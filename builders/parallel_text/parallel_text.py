@@ -16,6 +16,7 @@ class ParallelText(lazy.ViewBuilder):
         named = {name: value for name in FILES if (value := given.pop(name, None)) is not None}
         self._corpora: dict[str, lazy.ParallelCorpus] = {}
         if not named and "source_column" in given:
+            given["asked"] = given.get("asked", {}) | {"split": None}  # every split needs the vocabularies of "train"
             super().__init__(**given)
             self._files = {each.name: {"data_files": each.gen_kwargs["files"]} for each in self._split_generators(None)}
             return

@@ -24,7 +24,7 @@ from hf_lazydata.kernels.native import kernels, source_key
 # Less text than this is done sooner by the tokenizer itself than the word engine is loaded.
 TINY_BYTES = 100_000
 # And less than this, than its tables are worked out; than its kernels are compiled.
-WORTH_TABLES, WORTH_COMPILING = 900_000, 6_000_000
+WORTH_TABLES, WORTH_COMPILING = 900_000, 30_000_000
 # For each entry of a vocabulary, the text on which gigatoken makes up for its start.
 WORTH_GIGATOKEN = 2500
 # gigatoken takes about 30 bytes for each byte of a word, and has no limit.

@@ -34,6 +34,7 @@ from hf_lazydata.stores.documents import Documents
 from hf_lazydata.stores.kept import KeptColumns
 from hf_lazydata.stores.paged import PagedColumn
 from hf_lazydata.stores.report import OVER_BUDGET, Report
+from hf_lazydata.stores.selection import Selection
 from hf_lazydata.stores.shards import ShardStore
 from hf_lazydata.stores.summary import Summary
 from hf_lazydata.stores.tables import TableStore
@@ -68,6 +69,8 @@ class LaidOut(MadeRows):
         key = task.key_for(*rows._key, task.max_shard_bytes)
         if rows.is_written:
             home = ShardStore.build(task, [Job(key, rows, task.kind)], cache, Execution(options.force))
+        elif isinstance(documents, Selection):
+            home = documents.home
         else:
             home = ShardStore.home_for(documents, task.kind, cache, key)
         return cls(documents, options, home)

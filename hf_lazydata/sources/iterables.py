@@ -7,9 +7,12 @@ holds: only tokenizing is spared.
 import copy
 import os
 import pickle
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain, islice
 from typing import Any
+
+import datasets
 
 from hf_lazydata.base.keys import Hash, key_of
 from hf_lazydata.errors import OptionError, StorageError
@@ -27,18 +30,32 @@ LEAST_PIECE, MOST_PIECE = 1 << 16, 32 << 20
 LONGEST_PATH = 1000
 
 
-def are_paths(data: Any) -> bool:
-    """A list of strings may be either. It is taken for texts if one reads like a sentence, and none like a file."""
-    if isinstance(data, str | os.PathLike | FileList) or not isinstance(data, Iterable):
-        return True
-    items = list(data)
+def _reads_like_a_path(text: str) -> bool:
+    return bool(named_format(text) or text.startswith(("/", "./", "../", "~/")) or os.path.isdir(os.path.dirname(text)))
+
+
+def _are_paths(items: Collection[Any]) -> bool:
     if not all(isinstance(each, str) for each in items):
         return any(isinstance(each, os.PathLike) for each in items)
     if any("\n" in each or "\0" in each or len(each) > LONGEST_PATH for each in items):
         return False
-    if all(len(each.split()) < 2 for each in items):
+    if all(len(each.split()) < 2 for each in items) or any(map(os.path.isfile, items)):
         return True
-    return all(os.path.exists(each) or named_format(each) or "*" in each or is_url(each) for each in items)
+    return all(_reads_like_a_path(each) or os.path.isdir(each) or is_url(each) for each in items)
+
+
+def told_apart(data: Any) -> tuple[Any, bool]:
+    """The same data, and whether it names files. Strings may be either; single words in a list are taken for paths."""
+    if isinstance(data, str | os.PathLike | FileList) or not isinstance(data, Iterable):
+        return data, True
+    if isinstance(data, datasets.Dataset | datasets.IterableDataset | Mapping):
+        return data, False
+    if isinstance(data, Collection):
+        return data, _are_paths(data)
+    first = list(islice(data := iter(data), 1))  # it may have no end
+    if any(_are_paths([each]) and (os.path.exists(each) or _reads_like_a_path(str(each))) for each in first):
+        return [*first, *data], True
+    return chain(first, data), False
 
 
 @dataclass

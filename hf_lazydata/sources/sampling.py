@@ -138,7 +138,7 @@ def pieces_in_turn(
 ) -> Iterator[FilePiece]:
     wholes = Span.unhashed(paths)
     sizes = np.array([whole.size for whole in wholes])
-    step = min(max(1 << int(sizes.sum() // SLICES).bit_length(), LEAST_SLICE), MOST_SLICE, division.piece_size)
+    step = min(max(1 << int(sizes.sum() // SLICES).bit_length(), LEAST_SLICE), MOST_SLICE)
     opened = cache(lambda file: _opened(wholes[file], options, division.memo, step, seed is None))
     held: list[tuple[int, int, int]] = []  # a file, and a range of it
     taken: set[int] = set()

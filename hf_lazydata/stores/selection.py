@@ -90,14 +90,15 @@ class _Select(Task[TokenStore]):
 class Selection(Documents):
     """
     Attributes:
-        path: What `open_store` takes.
+        home: The store that holds the runs.
+        path: Its folder, which `open_store` takes.
     """
 
     def __init__(self, store: TokenStore, home: ShardStore) -> None:
-        self._store, self._tokens, self._home, self.dropped, self.path = store, store, home, {}, home.path
+        self._store, self._tokens, self.home, self.dropped, self.path = store, store, home, {}, home.path
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Selection, (self._tokens, self._home)
+        return Selection, (self._tokens, self.home)
 
     @classmethod
     def of(cls, store: TokenStore, rule: Rule, cache: Cache, force: bool) -> "Selection":
@@ -106,7 +107,7 @@ class Selection(Documents):
 
     @cached_property
     def runs(self) -> Array:
-        edges = (batch["edges"].flatten().to_numpy() for batch in self._home.batches())
+        edges = (batch["edges"].flatten().to_numpy() for batch in self.home.batches())
         return np.asarray(np.concatenate([np.empty(0, np.int64), *edges])).reshape(-1, 2)
 
     @cached_property
@@ -123,7 +124,7 @@ class Selection(Documents):
 
     @property
     def indices_key(self) -> str:
-        return str(self.indices) if len(self.runs) < 2 else self._home.manifest.fingerprint
+        return str(self.indices) if len(self.runs) < 2 else self.home.manifest.fingerprint
 
     @cached_property
     def num_tokens(self) -> int:
@@ -131,7 +132,7 @@ class Selection(Documents):
 
     @cached_property
     def report(self) -> Report:
-        report, counts = self._tokens.report, self._home.manifest.jobs[0].facts_as(Counts)
+        report, counts = self._tokens.report, self.home.manifest.jobs[0].facts_as(Counts)
         return replace(
             report,
             documents_kept=report.documents_kept - sum(counts.documents.values()),
@@ -142,14 +143,14 @@ class Selection(Documents):
 
     @property
     def settings(self) -> dict[str, object]:
-        return self._tokens.settings | self._home.manifest.facts_as(SelectionFacts).settings
+        return self._tokens.settings | self.home.manifest.facts_as(SelectionFacts).settings
 
     def stored_as(self) -> tuple[str | None, str]:
-        return (self._home.name, self._tokens.sources) if self._tokens.is_cached else (None, "")
+        return (self.home.name, self._tokens.sources) if self._tokens.is_cached else (None, "")
 
     def on_this_machine(self, cache: Cache | None, force: bool) -> "Selection":
         store = self._tokens.on_this_machine(cache, force)
-        return self if store is self._tokens else Selection(store, self._home)
+        return self if store is self._tokens else Selection(store, self.home)
 
 
 def reopened(cache: Cache, name: str, sources: str = "") -> TokenStore | Selection:

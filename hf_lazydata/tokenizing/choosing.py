@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-import datasets
 import numpy as np
 import pyarrow as pa
 
@@ -20,7 +19,7 @@ from hf_lazydata.jobs.options import BuildOptions
 from hf_lazydata.options import Options, whole_numbers
 from hf_lazydata.sources.columns import Wanted
 from hf_lazydata.sources.files import find_files
-from hf_lazydata.sources.iterables import are_paths
+from hf_lazydata.sources.iterables import told_apart
 from hf_lazydata.sources.options import ReadOptions
 from hf_lazydata.sources.pieces import FilePiece, Source, Span
 from hf_lazydata.sources.scan import Tally
@@ -73,9 +72,8 @@ def _strings_in(value: Any) -> Iterator[str]:
 
 
 def _texts(exclude: Any, storage: StorageOptions) -> list[str]:
-    exclude = list(exclude) if isinstance(exclude, Iterator) else exclude
-    is_data = isinstance(exclude, datasets.Dataset | datasets.IterableDataset | Mapping)
-    if is_data or not (exclude and are_paths(exclude)):
+    exclude, are_paths = told_apart(exclude)
+    if not are_paths:
         return list(_strings_in(exclude))
     wanted = Wanted(("text",), remedy="Load the file as a Dataset, and pass that as exclude=")
     piece = FilePiece(Span.unhashed(find_files(exclude, storage=storage)), ReadOptions(sample_by="line"), wanted)

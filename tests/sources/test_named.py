@@ -1,5 +1,7 @@
 """dataset=, on the Hub's stand-in with the layouts of FineWeb, C4 and WikiText, and from code."""
 
+import re
+
 import datasets
 import pytest
 from datasets import load_dataset
@@ -137,5 +139,14 @@ def test_the_command_and_pairs(tmp_path, capsys, gpt2):
     assert code == 0 and "over budget" in output, output
     assert oracle.rows(load_dataset(str(tmp_path / "out"), split="train")) == expected
     assert lazy.inspect(tmp_path / "out").row(0).passages[0].file.endswith("000_00000.parquet")
+    assert len(lazy.blocks(lazy.open_store(re.search(r"store +(.*)", output)[1]), 10)) == 30
     sides = {"dataset": tmp_path / "web", "source_column": "title", "target_column": "text"}
     assert len(lazy.prepare_parallel(None, **sides)) == len(load_dataset("parallel_text", **sides, split="train")) == 40
+
+
+def test_pairs_of_one_split_have_the_vocabulary_of_train(tmp_path):
+    for name, data in C4.items():
+        write(tmp_path / "c4" / name, data)
+    options = {"dataset": tmp_path / "c4", "dataset_config": "en", "source_column": "title", "target_column": "text"}
+    alone = load_dataset("parallel_text", split="validation", **options)
+    assert alone[:] == load_dataset("parallel_text", **options)["validation"][:]

@@ -1,5 +1,6 @@
 """filters=, text_template=, keep_columns= and eos_token=, and iterables as input."""
 
+import itertools
 import pickle
 
 import pyarrow.compute as pc
@@ -152,8 +153,10 @@ def test_texts_and_paths_are_told_apart(tmp_path, tiny):
     for texts in (["two words", "one"], iter(["two words", "one"])):
         assert held(lazy.tokenize(texts, tiny)) == stored(tiny, ["two words", "one"])
     assert held(lazy.tokenize(iter(["one", "/"]), tiny)) == stored(tiny, ["one", "/"])
-    with pytest.raises(lazy.LazyDataError, match="No file matches"):
-        lazy.tokenize(["no such.jsonl"], tiny)
+    for missing in (["no such.jsonl"], [f"{tmp_path}/my folder"], iter(["no.jsonl"])):
+        with pytest.raises(lazy.LazyDataError, match="No file matches"):
+            lazy.tokenize(missing, tiny)
+    assert held(lazy.tokenize(itertools.repeat("no end"), tiny, max_tokens=1)) == stored(tiny, ["no end"])
     with pytest.raises(lazy.InputError, match="row 1: the record is a int"):
         lazy.tokenize(iter(["a b", 3]), tiny)
     assert lazy.tokenize(iter(["a b", 3]), tiny, on_bad_records="skip").report.documents_dropped == {"bad_record": 1}

@@ -158,3 +158,10 @@ def test_rows_never_exceed_the_budget(tmp_path, tiny):
     balances(lines)
     with pytest.raises(lazy.OptionError, match="need stored tokens"):
         load_dataset("lm_blocks", streaming=True, **options)
+
+
+def test_with_a_cache_in_a_bucket(tmp_path, tiny, s3):
+    file = write(tmp_path / "a.parquet", saved(FILES[0][:200] * 2, "parquet"))
+    options = {"max_tokens": 9000, "dedupe": True, "keep_columns": "id"}
+    remote = lazy.tokenize(file, tiny, cache_dir=s3.bucket, storage_options=s3.options, **options)
+    assert lazy.lines(remote, 9)[:] == lazy.lines(lazy.tokenize(file, tiny, **options), 9)[:]
