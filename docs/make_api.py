@@ -23,7 +23,7 @@ def _described(thing):
     if inspect.isclass(thing) and "Options:" in (thing.__init__.__doc__ or ""):
         text += "\n\nOptions:" + thing.__init__.__doc__.partition("Options:")[2]
     parts = re.split(r"(?m)^(Options|Attributes):\n", text)
-    yield re.sub(r"(?m)^>>> .*(\n.+)*", r"```pycon\n\g<0>\n```", parts[0]).strip()
+    yield re.sub(r"(?m)^>>> .*(\n.+)*", r"```text\n\g<0>\n```", parts[0]).strip()
     for kind, entries in zip(parts[1::2], parts[2::2], strict=True):
         parameters = inspect.signature(thing).parameters if kind == "Options" else {}
         rows = [f"| {kind[:-1]} | Meaning |", "|---|---|"]
@@ -36,9 +36,10 @@ def _described(thing):
 
 def _members(cls):
     for name, member in vars(cls).items():
-        if not name.startswith("_") and isinstance(member, property | cached_property) | inspect.isfunction(member):
-            if summary := " ".join(inspect.cleandoc(member.__doc__ or "").partition("\n\n")[0].split()):
-                yield f"- {_signature(name, member) if inspect.isfunction(member) else f'`{name}`'}: {summary}"
+        is_shown = isinstance(member, property | cached_property) or inspect.isfunction(member)
+        if is_shown and member.__doc__ and not name.startswith("_"):
+            summary = " ".join(member.__doc__.partition("\n\n")[0].split())
+            yield f"- {_signature(name, member) if inspect.isfunction(member) else f'`{name}`'}: {summary}"
 
 
 def page():

@@ -109,7 +109,7 @@ class BlockOptions(RowOptions):
         special_tokens: "document" ends each document with EOS; "block" wraps each block as the tokenizer wraps a
             text; "none" adds nothing. The default is "block" for BERT-like tokenizers and "document" for the rest.
         drop_last: Whether the last, partial one of plain blocks is left out.
-        packing: "best_fit" keeps documents whole, in rows that are not padded.
+        packing: "best_fit" keeps documents whole, in rows that are padded to `block_size`.
         overflow: With best fit, whether a longer document is divided ("split", the default) or cut short ("truncate").
         seq_lengths: Give plain blocks the column that best fit always has: the length of each document's stretch.
         stride: Start a window every so many tokens, with labels only for those that no earlier window scored.
