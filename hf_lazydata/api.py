@@ -57,9 +57,9 @@ def _source(data: Any, reading: ReadOptions, wanted: Wanted, options: TokenizeOp
         raise OptionError("There is nothing to read. Pass files, a Dataset, an iterable, or dataset=.")
     if isinstance(data, dict):
         raise OptionError(f"One split is tokenized at a time. Pass one of {list(data)}, such as data['train'].")
+    data, are_paths = told_apart(data)
     if isinstance(data, datasets.Dataset):
         return DatasetSource(data, reading, wanted)
-    data, are_paths = told_apart(data)
     if not are_paths:
         return IterableSource(data, reading, wanted)
     return Files(find_files(data, storage=storage), reading, wanted)

@@ -23,6 +23,7 @@ from hf_lazydata.jobs.options import ShardOptions
 from hf_lazydata.jobs.running import Execution, Job, Task
 from hf_lazydata.jobs.writer import ShardWriter
 from hf_lazydata.options import pick
+from hf_lazydata.rows.blocks import Blocks
 from hf_lazydata.rows.dataset import MadeRows
 from hf_lazydata.rows.layout import Locate
 from hf_lazydata.rows.options import Recipe, RowOptions
@@ -108,13 +109,22 @@ class LaidOut(MadeRows):
         features |= datasets.Features.from_arrow_schema(self._kept.schema) if self._kept else {}
         return features.arrow_schema
 
+    def _chosen(self) -> Documents:
+        """A budget's last document reaches past it. Plain blocks take its start, and other rows none of it."""
+        documents = self.documents
+        if self._budget and documents.num_tokens > self._budget and not isinstance(self.layout, Blocks):
+            documents = documents.without(np.arange(len(documents)) == len(documents) - 1, OVER_BUDGET)
+            if not len(documents):
+                raise TooLittleError(f"The first document has more than max_tokens={self._budget:,}. Raise that.")
+        return self._options.select(documents)
+
     def made(self, counts: Counter[str]) -> Iterator[pa.RecordBatch]:
-        chosen = self._options.select(self.documents)
+        chosen = self._chosen()
         counts.update(Counter(chosen.dropped) - Counter(self.documents.dropped))
         room = self._budget or math.inf
         for columns in self.layout.rows(chosen, counts):
             ids, batch = columns["input_ids"], as_batch(columns)
-            if len(ids.values) > room:  # the last document reaches past the budget
+            if len(ids.values) > room:
                 batch = batch[: max(int(ids.offsets.searchsorted(room, "right")) - 1, 0)]
                 counts[OVER_BUDGET] += len(ids.values) - int(ids.offsets[len(batch)])
                 counts[f"documents {OVER_BUDGET}"] += (len(ids) - len(batch)) * (self.layout.kind == "lines")
@@ -125,6 +135,8 @@ class LaidOut(MadeRows):
                     batch = pa.record_batch([*batch.columns, *kept.columns], [*batch.schema.names, *kept.schema.names])
                 counts.update(rows=len(batch), kept=int(ids.offsets[len(batch)]))
                 yield batch
+        if self._budget and not counts["rows"]:
+            raise TooLittleError(f"max_tokens={self._budget:,} leaves no row. Raise it, or lower block_size.")
 
     @cached_property
     def _paged(self) -> PagedColumn | None:
@@ -202,7 +214,7 @@ class LaidOut(MadeRows):
 
     @cached_property
     def _stretches(self) -> Locate:
-        return self.layout.locator(self._options.select(self.documents))
+        return self.layout.locator(self._chosen())
 
     def passages(self, row: int, columns: Mapping[str, Any], given: Decoder | None) -> list[Passage]:
         decoder = decoder_of(given, self.tokenizer_json)

@@ -39,13 +39,15 @@ def _are_paths(items: Collection[Any]) -> bool:
         return any(isinstance(each, os.PathLike) for each in items)
     if any("\n" in each or "\0" in each or len(each) > LONGEST_PATH for each in items):
         return False
-    if all(len(each.split()) < 2 for each in items) or any(map(os.path.isfile, items)):
+    if all(len(each.split()) < 2 and each.isascii() for each in items) or any(map(os.path.isfile, items)):
         return True
     return all(_reads_like_a_path(each) or os.path.isdir(each) or is_url(each) for each in items)
 
 
 def told_apart(data: Any) -> tuple[Any, bool]:
     """The same data, and whether it names files. Strings may be either; single words in a list are taken for paths."""
+    if hasattr(data, "iterrows"):  # iterating over a DataFrame gives the names of its columns
+        return datasets.Dataset.from_pandas(data, preserve_index=False), False
     if isinstance(data, str | os.PathLike | FileList) or not isinstance(data, Iterable):
         return data, True
     if isinstance(data, datasets.Dataset | datasets.IterableDataset | Mapping):

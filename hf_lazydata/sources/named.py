@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import datasets
 
-from hf_lazydata.errors import OptionError, shown
+from hf_lazydata.errors import NotFoundError, OptionError, shown
 from hf_lazydata.io import listing
 from hf_lazydata.io.files import PathLike
 from hf_lazydata.io.hub import look_again
@@ -56,6 +56,8 @@ class NamedOptions(Options):
             return None if os.path.isfile(f"{folder}/{os.path.basename(folder)}.py") else folder
         if os.path.isfile(name) and not name.endswith(".py"):
             raise OptionError(f"{shown(name)} is a file, not a dataset's name. Pass it as data_files=.")
+        if name.startswith((".", "/")) and not os.path.exists(name):
+            raise NotFoundError(f"There is no dataset at {shown(name)}. Check the path.")
         if name.endswith(".py") or not HUB_NAME.fullmatch(name):
             return None
         repository = Remote.of(

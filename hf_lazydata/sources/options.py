@@ -6,6 +6,7 @@ import string
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 from hf_lazydata.base.keys import Key
@@ -56,7 +57,7 @@ class RecordOptions(Options):
             raise OptionError(f"field must be the name of one key, not {self.field!r}.")
         _ = self.filter
 
-    @property
+    @cached_property
     def filter(self) -> Filter | None:
         return None if self.filters is None else Filter(self.filters)
 

@@ -9,11 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hf_lazydata.base.ragged import Array
-from hf_lazydata.errors import InputError, shown
+from hf_lazydata.errors import shown
 from hf_lazydata.sources.columnar import TEXT_TYPES
 from hf_lazydata.sources.columns import KINDS, BadRecord, Wanted
+from hf_lazydata.sources.filters import Filter
 from hf_lazydata.sources.options import ReadOptions
 from hf_lazydata.sources.scan import Batch
+
+REFUSALS = (pa.ArrowException, UnicodeEncodeError, OverflowError)
 
 
 def widened_by(options: ReadOptions, wanted: Wanted) -> Wanted:
@@ -56,6 +59,8 @@ def _joined(batch: Batch, parts: list[tuple[str, str | None]]) -> pa.Array:
             if not isinstance(column := batch.columns[name], list) and column.type in TEXT_TYPES:
                 column = column.cast(pa.large_binary())
             else:
+                if not isinstance(column, list) and column.type == pa.float32():  # 0.7, and not 0.699999988079071
+                    column = column.cast(pa.string()).cast(pa.float64())
                 values = column if isinstance(column, list) else column.to_pylist()
                 column = pa.array(list(map(_spelled, values)), pa.large_binary())
             is_null &= column.is_null().to_numpy(False)
@@ -63,32 +68,41 @@ def _joined(batch: Batch, parts: list[tuple[str, str | None]]) -> pa.Array:
     return pc.if_else(is_null, None, pc.binary_join_element_wise(*pieces, pa.scalar(b"", pa.large_binary())))
 
 
-def _unfit(batch: Batch, option: str, error: Exception) -> InputError:
-    cause = f"{option} cannot be applied to the records from here on ({shown(str(error).splitlines()[0])})"
-    remedy = "Check the types of its columns, each of which has to have one"
-    return batch.scan.error(int(batch.lines[0]), BadRecord(cause, remedy))  # type: ignore[no-any-return]
+def _unfit(option: str, error: Exception) -> BadRecord:
+    cause = f"{option} cannot be applied ({shown(str(error).splitlines()[0])})"
+    return BadRecord(cause, "Mend the value, or check the types of the option's columns")
+
+
+def _filtered(batch: Batch, filter: Filter) -> Iterator[Batch]:
+    """A batch that Arrow refuses is halved until the bad record is found, or each half is of one type."""
+    count = len(batch.lines)
+    try:
+        rows = filter.passing({name: _array(batch, name) for name in filter.columns}, count)
+    except REFUSALS as error:
+        if count == 1:
+            return batch.scan.bad(int(batch.lines[0]), _unfit("filters=", error))  # type: ignore[no-any-return]
+        for half in np.array_split(np.arange(count), 2):
+            yield from _filtered(rows_in(batch, half), filter)
+        return None
+    batch.scan.tally.filtered += count - len(rows)
+    if len(rows):
+        yield batch if len(rows) == count else rows_in(batch, rows)
 
 
 def shaped(batches: Iterable[Batch], options: ReadOptions, wanted: Wanted) -> Iterator[Batch]:
     if not options.other_columns:
         yield from batches
         return
-    for batch in (batch for batch in batches if len(batch.lines)):
-        option = "filters="
+    batches = (batch for batch in batches if len(batch.lines))
+    if filter := options.filter:
+        batches = (part for batch in batches for part in _filtered(batch, filter))
+    for batch in batches:
         try:
-            if filter := options.filter:
-                count = len(batch.lines)
-                rows = filter.passing({name: _array(batch, name) for name in filter.columns}, count)
-                batch.scan.tally.filtered += count - len(rows)
-                if not len(rows):
-                    continue
-                batch = batch if len(rows) == count else rows_in(batch, rows)
-            option = "keep_columns="
             batch = batch._replace(kept={name: _array(batch, name) for name in options.keep_columns})
-            option = "text_template="
             texts = _joined(batch, options.template_parts) if options.text_template else None
-        except (pa.ArrowException, UnicodeEncodeError, OverflowError) as error:
-            raise _unfit(batch, option, error) from None
+        except REFUSALS as error:
+            option = "from here on, keep_columns= or text_template="
+            raise batch.scan.error(int(batch.lines[0]), _unfit(option, error)) from None
         if texts is not None:
             texts, lines = batch.scan.validated(texts, batch.lines)
             if len(lines) < len(batch.lines):

@@ -14,6 +14,18 @@ from hf_lazydata.base.releases import SPLIT_KEYWORDS, MetadataConfigs, _get_data
 from hf_lazydata.errors import InputError, OptionError, shown
 from hf_lazydata.io.remote import Remote
 
+# What a card may tell the loaders of datasets, and our readers would not notice in the files.
+READER_SETTINGS = (
+    "filters",
+    "sample_by",
+    "names",
+    "column_names",
+    "header",
+    "skiprows",
+    "skipfooter",
+    "nrows",
+    "comment",
+)
 KEYWORD = re.compile("|".join(["^data/", *(word for words in SPLIT_KEYWORDS.values() for word in words)]))
 
 
@@ -55,6 +67,11 @@ def splits_of(folder: str, names: Sequence[str], configs: Any, config: str | Non
         raise OptionError(
             f"{shown(folder)} has the configs {list(configs)}. Choose one with dataset_config=, or as in "
             f"load_dataset('lm_blocks', {next(iter(configs))!r}, data_dir=...), or name its files by a pattern."
+        )
+    for name in (name for name in READER_SETTINGS if name in configs[chosen]):
+        raise OptionError(
+            f"The card of {shown(folder)} sets {name}={configs[chosen][name]!r} for a loader of datasets. Name its "
+            "files with data_files= and pass our options for that, or pass what load_dataset gives to lazy.tokenize."
         )
     base, files = configs[chosen].get("data_dir") or ".", configs[chosen].get("data_files")
     if files is None:

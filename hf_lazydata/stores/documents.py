@@ -113,7 +113,7 @@ class Documents:
         """
         if isinstance(indices, range) and indices.step > 0 and indices.start >= 0 and indices.stop <= len(self):
             return self[indices.start : max(indices.stop, 0) : indices.step]
-        given = np.asarray(indices if hasattr(indices, "__array__") else list(indices))
+        given = np.asarray(list(indices) if isinstance(indices, Iterator | set) else indices)
         if given.ndim != 1 or (len(given) and given.dtype.kind not in "iu"):
             raise OptionError("select() takes a flat list of indices, not a mask. For that, use np.flatnonzero(mask).")
         for index in given[(given >= len(self)) | (given < -len(self))][:1]:

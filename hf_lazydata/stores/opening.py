@@ -149,7 +149,10 @@ def _exported(folder: Path, export: _Export, options: OpenOptions, split: str | 
 
 
 def _local(path: Path, options: OpenOptions, split: str | None) -> Store:
-    field, dtype = options.field, None if options.dtype is None else np.dtype(options.dtype)
+    try:
+        field, dtype = options.field, None if options.dtype is None else np.dtype(options.dtype)
+    except TypeError:
+        raise OptionError(f"dtype must be a NumPy type such as 'uint16', not {options.dtype!r}.") from None
     if dtype is not None and (dtype.kind not in "iuf" or not dtype.isnative):
         raise OptionError(f"dtype must be a type of numbers in this machine's byte order, not {options.dtype!r}.")
     kind = None if dtype is None else dtype.name

@@ -72,6 +72,9 @@ def _strings_in(value: Any) -> Iterator[str]:
 
 
 def _texts(exclude: Any, storage: StorageOptions) -> list[str]:
+    if isinstance(exclude, list | tuple) and not all(isinstance(each, str) for each in exclude):
+        parts = ([each] if isinstance(each, str) else each for each in exclude if each is not None)
+        return [text for part in parts for text in _texts(part, storage)]
     exclude, are_paths = told_apart(exclude)
     if not are_paths:
         return list(_strings_in(exclude))
@@ -92,6 +95,8 @@ def _rule(task: Tokenize, options: SampleOptions, storage: StorageOptions) -> Ru
         )
         if not (ids.lengths >= LEAST_NGRAM).any():
             raise OptionError(f"exclude= has no text of at least {LEAST_NGRAM} tokens. Pass the evaluation texts.")
+        # Its outer tokens may also merge with a quote or a bracket, which only a long text can spare.
+        ids = Ragged.concatenate([ids, ids.take(np.flatnonzero(ids.lengths < ngram + 2)).clip(1, -1)])
         return ids.take(np.flatnonzero(ids.lengths >= LEAST_NGRAM))
 
     budget, ngram = options.max_tokens, options.exclude_ngram

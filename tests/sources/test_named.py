@@ -150,3 +150,16 @@ def test_pairs_of_one_split_have_the_vocabulary_of_train(tmp_path):
     options = {"dataset": tmp_path / "c4", "dataset_config": "en", "source_column": "title", "target_column": "text"}
     alone = load_dataset("parallel_text", split="validation", **options)
     assert alone[:] == load_dataset("parallel_text", **options)["validation"][:]
+
+
+def test_a_card_that_changes_the_rows_is_not_passed_over(tmp_path, tiny):
+    write(tmp_path / "web" / "a.parquet", saved(A, "parquet"))
+    write(
+        tmp_path / "web" / "README.md",
+        card({"default": {"train": "a.parquet"}}).replace("  data_files", "  filters: [[[id, '>', 2]]]\n  data_files"),
+    )
+    with pytest.raises(lazy.OptionError, match="sets filters="):
+        lazy.tokenize(dataset=tmp_path / "web", tokenizer=tiny)
+    assert held(lazy.tokenize("a.parquet", tiny, dataset=tmp_path / "web")) == stored(tiny, texts_of(A))
+    with pytest.raises(lazy.LazyDataError, match="no dataset at"):
+        lazy.tokenize(dataset=tmp_path / "nothing", tokenizer=tiny)

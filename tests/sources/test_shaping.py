@@ -160,3 +160,14 @@ def test_texts_and_paths_are_told_apart(tmp_path, tiny):
     with pytest.raises(lazy.InputError, match="row 1: the record is a int"):
         lazy.tokenize(iter(["a b", 3]), tiny)
     assert lazy.tokenize(iter(["a b", 3]), tiny, on_bad_records="skip").report.documents_dropped == {"bad_record": 1}
+
+
+@pytest.mark.parametrize(("kind", "line"), [("csv", 9), ("jsonl", 8)])
+def test_a_value_that_cannot_be_compared_is_a_bad_record(tmp_path, tiny, kind, line):
+    rows = [{"text": f"text {n}", "score": "n/a" if n == 7 else n} for n in range(20)]
+    file, filters = given(tmp_path, kind, rows), [("score", ">", 4)]
+    with pytest.raises(lazy.InputError, match=f"line {line}: filters= cannot be applied .*n/a"):
+        lazy.tokenize(file, tiny, filters=filters)
+    store = lazy.tokenize(file, tiny, filters=filters, on_bad_records="skip")
+    assert held(store) == stored(tiny, texts_of(rows[5:7] + rows[8:]))
+    assert store.report.documents_dropped == {"bad_record": 1, "filtered": 5}

@@ -5,6 +5,7 @@ import pickle
 import random
 
 import numpy as np
+import pandas as pd
 import pytest
 from datasets import Dataset, load_dataset
 
@@ -34,7 +35,7 @@ def test_a_budget_takes_the_first_tokens_and_reads_little_more(tmp_path, tiny, k
     passing = [row for row in ROWS if row["score"] > 1]
     everything = stored(tiny, texts_of(passing))
     total = sum(map(len, everything))
-    for budget in (1, total // 20, total // 2, total * 2):
+    for budget in (7, total // 20, total // 2, total * 2):
         store = lazy.tokenize(corpus(tmp_path, kind), tiny, max_tokens=budget, filters=[("score", ">", 1)])
         assert held(store) == within(everything, budget)
         assert store.report.tokens_read < budget * 1.3 + total / 15
@@ -113,6 +114,7 @@ def test_duplicates_and_quotes_are_dropped_before_the_budget_counts(tmp_path, gp
 
     texts, tests, width = [words(rng.choice([3, 60])) for _ in range(600)], [words(25) for _ in range(60)], 9 + seed
     others = [oracle.ids(gpt2, lead + text) for text in tests for lead in ("", " ")]
+    others += [ids[1:-1] for ids in others if len(ids) < width + 2]
     distinct = stored(gpt2, dict.fromkeys(texts))
     clean = [ids for ids in distinct if not shares(ids, others, width)]
     options = {"dedupe": True, "exclude": tests, "exclude_ngram": width, "max_shard_size": 3000, "piece_size": 5000}
@@ -142,6 +144,14 @@ def test_long_documents_and_each_form_of_exclude(tmp_path, gpt2):
     for exclude in (*forms, [write_jsonl(tmp_path / "q.jsonl", [question])]):
         store = lazy.tokenize(file, gpt2, dedupe=True, exclude=exclude, max_shard_size=2000)
         assert held(store) == stored(gpt2, [long, long + "!"])
+    quoted = [f'He asked "{question}" and left', f"({question})", "kept here"]
+    for exclude in (
+        [question],
+        [tmp_path / "q.txt", forms[0][:0]],
+        [forms[2], {"a": "b"}],
+        pd.DataFrame({"a b": [question]}),
+    ):
+        assert held(lazy.tokenize(pd.DataFrame({"text": quoted}), gpt2, exclude=exclude)) == stored(gpt2, quoted[2:])
     splits = {"train": file, "test": write_jsonl(tmp_path / "test.jsonl", [question])}
     lines = load_dataset("lm_lines", data_files=splits, tokenizer=gpt2, block_size=9, exclude=[question])
     assert lines.num_rows == {"train": 3, "test": 1}
@@ -156,6 +166,11 @@ def test_rows_never_exceed_the_budget(tmp_path, tiny):
     lines = load_dataset("lm_lines", keep_columns=["id"], **options)
     assert 19_000 < sum(map(len, oracle.rows(lines))) <= 20_000 and list(lines["id"]) == list(range(len(lines)))
     balances(lines)
+    packed = balances(load_dataset("lm_blocks", packing="best_fit", **options))
+    assert (packed.documents_kept, packed.tokens_kept) == (
+        len(lines),
+        sum(map(len, stored(tiny, texts_of(FILES[0][: len(lines)])))),
+    )
     with pytest.raises(lazy.OptionError, match="need stored tokens"):
         load_dataset("lm_blocks", streaming=True, **options)
 
