@@ -109,7 +109,7 @@ class PairRows(MadeRows):
         return Places(self._corpus.attached[PLACES])
 
     def locate(self, row: int, given: Decoder | None) -> list[Passage]:
-        corpus, (part, line) = self._corpus, self._places.of(row)
+        corpus, (part, line) = self._corpus, map(int, self._places.of(row))
         if (stored := corpus.attached.get(TOKENIZER)) or given:
             decoders = [decoder_of(given, stored)] * 2
         else:

@@ -25,7 +25,7 @@ print(json.dumps([store.report.engine, "numba" in sys.modules, store[0][:50].tol
 """
 
 
-@pytest.mark.parametrize(("times", "engine"), [(1, "reference"), (60, "words")])
+@pytest.mark.parametrize(("times", "engine"), [(1, "reference"), (300, "words")])
 def test_only_a_large_input_waits_for_the_compiler_even_where_nothing_can_be_kept(tmp_path, times, engine):
     path, nowhere = write_jsonl(tmp_path / "a.jsonl", (texts := documents(0, 900)) * times), "/dev/null/assets"
     expected = [*oracle.ids(load(T5), texts[0]), 1][:50]
