@@ -38,21 +38,30 @@ def _dealt(tables: Iterable[pa.Table], rank: int, ranks: int) -> Iterator[pa.Tab
 class Shards(ArrowExamplesIterable):  # type: ignore[misc]
     """`parts` are ranges of a store's rows, which are divided exactly; or else pieces of input, of unknown rows.
 
-    Pieces that one consumer has are read as one text, so that blocks run on from each to the next.
+    Pieces that one consumer has are read as one text, so that blocks run on from each to the next. `is_share` marks
+    what one rank or worker got. The readers that `shuffle` divides that among get whole parts, so that no two of them
+    fetch the same shard.
 
     Attributes:
         rows: The `MadeRows` that they are parts of.
     """
 
-    def __init__(self, rows: Any, parts: Sequence[Any], count: int | None = None, seats: Sequence[Any] = ()) -> None:
-        self.rows, self._parts, self._seats = rows, list(parts), seats
+    def __init__(
+        self,
+        rows: Any,
+        parts: Sequence[Any],
+        count: int | None = None,
+        seats: Sequence[Any] = (),
+        is_share: bool = False,
+    ) -> None:
+        self.rows, self._parts, self._seats, self._is_share = rows, list(parts), seats, is_share
         self._count = len(parts) if count is None else count
         self._are_rows = all(isinstance(part, range) for part in parts)
         # datasets resumes by the items of a list among the arguments.
         super().__init__(self._tables, {"parts": self._parts if self._are_rows and parts else tuple(parts)})
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Shards, (self.rows, self._parts, self._count, self._seats)
+        return Shards, (self.rows, self._parts, self._count, self._seats, self._is_share)
 
     def _tables(self, parts: Sequence[Any]) -> Iterator[tuple[int, pa.Table]]:
         read: Callable[[Any], Iterator[pa.Table]] = self.rows.shown_tables
@@ -78,7 +87,7 @@ class Shards(ArrowExamplesIterable):  # type: ignore[misc]
 
     def shuffle_data_sources(self, generator: np.random.Generator) -> "Shards":
         order = copy.deepcopy(generator).permutation(len(self._parts))
-        return Shards(self.rows, [self._parts[index] for index in order], self._count, self._seats)
+        return Shards(self.rows, [self._parts[index] for index in order], self._count, self._seats, self._is_share)
 
     def shard_data_sources(self, num_shards: int, index: int, contiguous: bool = True) -> "Shards":
         if not self._are_rows:
@@ -87,6 +96,9 @@ class Shards(ArrowExamplesIterable):  # type: ignore[misc]
             own = self.split_shard_indices_by_worker(num_shards, index, contiguous)
             parts = self._parts if self._seats and own else [self._parts[each] for each in own]
             return Shards(self.rows, parts, len(own), self._seats)
+        if self._is_share and contiguous:
+            size = len(self._parts)
+            return Shards(self.rows, self._parts[size * index // num_shards : size * (index + 1) // num_shards])
         # All depends on the numbers of rows alone, so that the workers of every rank make equally many batches.
         total, shares = sum(map(len, self._parts)), num_shards
         shares = shares if isinstance(index, Rank) else max(min(shares, self._count), 1)
@@ -95,7 +107,7 @@ class Shards(ArrowExamplesIterable):  # type: ignore[misc]
             parts += _between(self._parts, total * index // shares - 1, total * index // shares) or [
                 self._parts[-1][-1:]
             ]
-        return Shards(self.rows, parts, -(-self._count // shares))
+        return Shards(self.rows, parts, -(-self._count // shares), is_share=not contiguous)
 
 
 def shards_behind(stream: Any) -> Shards | None:

@@ -110,11 +110,19 @@ def test_training_reads_each_shard_once_in_any_order(build, s3, tiny, cache):
     expected = oracle.blocks(tiny, TEXTS, 16)
     assert found != expected and sorted(found) == sorted(expected) and copies(cache) <= 20_000
     whole = [asked for _, _, asked in s3.asked("GET", r"\.arrow") if asked.startswith("bytes=0-") and len(asked) > 11]
-    assert len(whole) <= len(store.shards) + 3  # the workers share a cache of three shards
+    assert len(whole) <= len(store.shards) + 3  # the workers share a cache of three shards, and divide one shard
     rows = iter(stream)
     first, state = [next(rows)["input_ids"] for _ in range(500)], stream.state_dict()
     (resumed := lazy.blocks(store, 16, streaming=True)).load_state_dict(state)
     assert first + oracle.rows(resumed) == expected
+
+
+def test_the_readers_of_a_worker_never_divide_a_shard(build):
+    stream = lazy.blocks(build(), 16, streaming=True)._ex_iterable
+    for worker in range(2):
+        share = stream.shard_data_sources(2, worker, contiguous=False)
+        readers = [share.shard_data_sources(share.num_shards, index) for index in range(share.num_shards)]
+        assert len(readers) > 2 and [part for reader in readers for part in reader._parts] == share._parts
 
 
 @pytest.mark.parametrize("streaming", [False, True])
