@@ -4,6 +4,7 @@ CORPUS ?= .corpus
 OLDEST := .venv/oldest
 PYTEST := -m pytest -q --numprocesses 2 --dist loadgroup
 CORE_TESTS := tests/hf tests/builders tests/engines tests/tokenizing tests/parallel tests/sources tests/rows tests/test_api.py
+CORE_TESTS += tests/loading/test_boundaries.py
 
 .PHONY: demo test test-compatibility test-install lock bench
 

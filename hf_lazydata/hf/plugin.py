@@ -41,6 +41,8 @@ WRAPPED: tuple[tuple[Any, str, Callable[..., Any]], ...] = (
     (datasets.Dataset, "map", trainers.map_rows),
     (datasets.IterableDataset, "map", trainers.map_rows),
     (datasets.Dataset, "filter", trainers.filter_rows),
+    (datasets.Dataset, "remove_columns", trainers.checking_trainer),
+    (datasets.IterableDataset, "set_epoch", trainers.checking_trainer),
     (datasets.Audio, "encode_example", encode_audio),
 )
 

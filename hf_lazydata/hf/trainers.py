@@ -8,6 +8,7 @@ from typing import Any
 import datasets
 
 from hf_lazydata.errors import OptionError, log
+from hf_lazydata.loading.trainer_check import check_trainer
 from hf_lazydata.rows.dataset import MadeRows, with_table
 from hf_lazydata.rows.lazy_table import Joined, LazyTable
 from hf_lazydata.rows.stream import Rank, shards_behind
@@ -81,3 +82,9 @@ def filter_rows(stock: Callable[..., Any], dataset: Any, function: Any = None, *
     if _step_of_sft(function) and _sources(dataset):
         return dataset
     return stock(dataset, function, *arguments, **options)
+
+
+def checking_trainer(stock: Callable[..., Any], dataset: Any, *arguments: Any, **options: Any) -> Any:
+    """`Trainer` removes a dataset's unused columns, and tells a stream its epoch, before it reads either."""
+    check_trainer(dataset)
+    return stock(dataset, *arguments, **options)

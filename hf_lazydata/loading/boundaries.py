@@ -1,11 +1,15 @@
 """What a model needs, besides `position_ids`, to keep packed documents apart. It is tried, not looked up."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 from hf_lazydata.errors import OptionError, shown
 
 FULL, SLIDING = "full_attention", "sliding_attention"
+NO_SUCH_INPUT = (TypeError, ValueError, RuntimeError, IndexError, KeyError, AttributeError)
 
 
 class Needs(NamedTuple):
@@ -56,40 +60,74 @@ def _on(device: Any, value: Any) -> Any:
     return value.to(device) if hasattr(value, "to") else value
 
 
-def needs_of(model: Any, collate: Callable[[list[list[int]], Needs], dict[str, Any]]) -> Needs:
-    """`collate` packs documents into two equal rows. The second document has to come out as it does alone."""
+Collate = Callable[[list[list[int]]], dict[str, Any]]
+
+
+class _Trial:
+    """Whether a document comes out of a model as it does alone, when another is packed before it."""
+
+    def __init__(self, model: Any) -> None:
+        import torch
+
+        size = model.get_input_embeddings().weight.shape[0] or model.config.get_text_config().vocab_size
+        *self._firsts, self._second = torch.randint(size, (3, 8), generator=torch.Generator().manual_seed(0)).tolist()
+        self._model = model
+
+        def run_together(documents: list[list[int]]) -> dict[str, Any]:
+            return {"input_ids": torch.tensor([list(chain(*documents))] * 2), "use_cache": False}
+
+        self._alone = self._logits(run_together([self._second]))
+        one, two = self._after_each(run_together)
+        self._allowed = (one - two).abs().max() / 20  # of the change where nothing parts them
+        self._rounding = 8 * torch.finfo(model.dtype).eps * self._alone.abs().max()
+
+    def _logits(self, inputs: Mapping[str, Any]) -> Any:
+        inputs = _on(self._model.device, {name: each for name, each in inputs.items() if name != "labels"})
+        return self._model(**inputs).logits[-1, -len(self._second) :].float()
+
+    def _after_each(self, collate: Collate) -> list[Any]:
+        return [self._logits(collate([first, self._second])) for first in self._firsts]
+
+    def leaks(self, collate: Collate) -> bool:
+        one, two = self._after_each(collate)
+        return bool((one - two).abs().max() > self._allowed)
+
+    def passes(self, collate: Collate) -> bool:
+        one, two = self._after_each(collate)
+        is_as_alone = (one - self._alone).abs().max() <= self._allowed + self._rounding
+        return bool((one - two).abs().max() <= self._allowed and is_as_alone)
+
+
+@contextmanager
+def _trial_of(model: Any) -> Iterator[_Trial]:
+    """It leaves the model and the random numbers as they were."""
     import torch
 
-    size = model.get_input_embeddings().weight.shape[0] or model.config.get_text_config().vocab_size
-    first, other, second = torch.randint(size, (3, 8), generator=torch.Generator().manual_seed(0)).tolist()
-
-    def logits(inputs: dict[str, Any]) -> Any:
-        found = model(**_on(model.device, {name: each for name, each in inputs.items() if name != "labels"})).logits
-        return found[-1, -len(second) :].float()
-
-    def run_together(ids: list[int]) -> Any:
-        return logits({"input_ids": torch.tensor([ids] * 2), "use_cache": False})
-
-    modes, cause = [(module, module.training) for module in model.modules()], "it sees across them whatever it is given"
+    modes = [(module, module.training) for module in model.modules()]
     try:
         with torch.no_grad(), torch.random.fork_rng([]):
-            model.eval()
-            alone = run_together(second)
-            # How much a document changes the next where nothing parts them, and how much rounding does.
-            leak = (run_together(first + second) - run_together(other + second)).abs().max()
-            rounding = 8 * torch.finfo(model.dtype).eps * alone.abs().max()
-            for needs in _candidates(model):
-                try:
-                    one, two = (logits(collate([each, second], needs)) for each in (first, other))
-                except (TypeError, ValueError, RuntimeError, IndexError, KeyError, AttributeError):
-                    continue  # it takes no such input
-                if (one - two).abs().max() <= leak / 20 and (one - alone).abs().max() <= leak / 20 + rounding:
-                    return needs
-    except Exception as error:
-        cause = f"it cannot be tried, perhaps since it is not on its device yet ({shown(error)[:200]})"
+            yield _Trial(model.eval())
     finally:
         for module, was_training in modes:
             module.training = was_training
+
+
+def sees_across(model: Any, collate: Collate) -> bool:
+    """`collate` packs documents into each of its rows."""
+    with _trial_of(model) as trial:
+        return trial.leaks(collate)
+
+
+def needs_of(model: Any, collate: Callable[[Needs, list[list[int]]], dict[str, Any]]) -> Needs:
+    cause = "it sees across them whatever it is given"
+    try:
+        with _trial_of(model) as trial:
+            for needs in _candidates(model):
+                with suppress(*NO_SUCH_INPUT):
+                    if trial.passes(partial(collate, needs)):
+                        return needs
+    except Exception as error:
+        cause = f"it cannot be tried, perhaps since it is not on its device yet ({shown(error)[:200]})"
     raise OptionError(
         f"{type(model).__name__} cannot be shown to keep packed documents apart: {cause}. Train it on rows that are "
         "not packed, with Collator(packed=False)."

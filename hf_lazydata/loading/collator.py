@@ -51,7 +51,11 @@ class Collator:
             self._runs_flash = "flash" in str(getattr(model.config, "_attn_implementation", ""))
             self._needs = needs_of(model, self._trial)
 
-    def _trial(self, documents: list[list[int]], needs: Needs) -> dict[str, Any]:
+    @property
+    def knows_its_model(self) -> bool:
+        return self._runs_flash is not None
+
+    def _trial(self, needs: Needs, documents: list[list[int]]) -> dict[str, Any]:
         ids, lengths = Ragged.from_lists(documents * 2).values, np.array(list(map(len, documents * 2)))
         lists = {"input_ids": ids, "seq_lengths": lengths}
         return self._batch({name: Ragged(each, np.arange(3) * len(each) // 2) for name, each in lists.items()}, needs)

@@ -1,17 +1,19 @@
 """Packed rows under default arguments: each document has the loss that it has alone, or there is an error."""
 
 import copy
+from contextlib import nullcontext
+from itertools import product
 
 import numpy as np
 import pytest
 import transformers
-import trl
 
 import hf_lazydata as lazy
 from tests.support.models import QUIET, SIZES, llama, losses_alone, model_of, token_losses
 from tests.support.texts import documents, write_jsonl
 
 TEXTS = documents(0, 24, words=10)
+IS_OLD = transformers.__version__.startswith("4.")  # its Trainer leaves the cache on, which hides the boundaries
 
 
 @pytest.fixture
@@ -23,13 +25,14 @@ def first_loss(trainer):
     return trainer.train().training_loss
 
 
-def trainer_of(kind, tokenizer, rows, folder, count, **more):
-    settings = {"max_steps": 1, "per_device_train_batch_size": count, **QUIET}
+def trainer_of(kind, tokenizer, rows, folder, count, model=None, **more):
+    model, settings = model or llama(tokenizer), {"max_steps": 1, "per_device_train_batch_size": count, **QUIET}
     if kind == "sft":
+        trl = pytest.importorskip("trl")
         settings = trl.SFTConfig(folder, bf16=False, **settings)
-        return trl.SFTTrainer(llama(tokenizer), settings, train_dataset=rows, processing_class=tokenizer, **more)
+        return trl.SFTTrainer(model, settings, train_dataset=rows, processing_class=tokenizer, **more)
     arguments = transformers.TrainingArguments(folder, **settings)
-    return transformers.Trainer(llama(tokenizer), arguments, train_dataset=rows, **more)
+    return transformers.Trainer(model, arguments, train_dataset=rows, **more)
 
 
 def stretches(rows):
@@ -50,8 +53,9 @@ def test_the_loss_is_that_of_the_documents_alone(store, tiny, tmp_path, kind, ca
         store = lazy.tokenize(write_jsonl(tmp_path / "b.jsonl", TEXTS * 4), tiny) if case == "long rows" else store
         rows = lazy.blocks(store, 2048 if case == "long rows" else 128, packing="best_fit")
         alone, count = store, len(rows)
-    found = first_loss(trainer_of(kind, tiny, rows, tmp_path / "out", count, data_collator=collator))
-    assert found == pytest.approx(np.mean(losses_alone(llama(tiny), alone)), abs=2e-4)
+    trainer = trainer_of(kind, tiny, rows, tmp_path / "out", count, data_collator=collator)
+    with pytest.raises(lazy.OptionError, match="sees across") if IS_OLD and not collator else nullcontext():
+        assert first_loss(trainer) == pytest.approx(np.mean(losses_alone(llama(tiny), alone)), abs=2e-4)
 
 
 @pytest.mark.parametrize("way", ["processing_class", "DataCollatorForSeq2Seq", "DataCollatorForLanguageModeling"])
@@ -66,6 +70,7 @@ def test_a_collator_that_adds_a_mask_is_right_or_loud(store, tiny, tmp_path, way
 
 
 def test_sft_keeps_long_blocks_whole_unless_told(store, tiny, tmp_path):
+    trl = pytest.importorskip("trl")
     rows = lazy.blocks(lazy.tokenize(write_jsonl(tmp_path / "b.jsonl", TEXTS * 12), tiny), 2048)
     assert trainer_of("sft", tiny, rows, tmp_path, 1).train_dataset.to_list() == rows.to_list()
     settings = trl.SFTConfig(tmp_path, bf16=False, max_length=16, **QUIET)
@@ -78,9 +83,9 @@ TWO = SIZES | {"num_hidden_layers": 2, "num_key_value_heads": 2}
 MAMBA = {"mamba_n_heads": 4, "mamba_d_head": 16, "mamba_d_state": 4, "mamba_chunk_size": 8}
 MODELS = {
     "llama": SIZES,
-    "gpt2": {"n_embd": 32, "n_layer": 1, "n_head": 2},
+    "gpt2": {"n_embd": 32, "n_layer": 1, "n_head": 2, "embd_pdrop": 0, "resid_pdrop": 0, "attn_pdrop": 0},
     "gpt_oss": TWO | {"head_dim": 16, "num_local_experts": 2, "num_experts_per_tok": 1, "sliding_window": 6},
-    "opt": {"hidden_size": 32, "ffn_dim": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "init_std": 0.3},
+    "opt": SIZES | {"ffn_dim": 32, "init_std": 0.3, "dropout": 0},
     "bloom": {"hidden_size": 32, "n_layer": 1, "n_head": 2},
     "mpt": {"d_model": 32, "n_layers": 1, "n_heads": 2},
     "mamba": {"hidden_size": 32, "num_hidden_layers": 1, "state_size": 4},
@@ -96,8 +101,40 @@ def test_a_model_gets_what_it_needs_or_is_refused(store, tiny, kind):
     try:
         collator = lazy.Collator(model=model)
     except lazy.OptionError as error:
-        assert "Collator(packed=False)" in str(error) and kind not in ("llama", "gpt2", "gpt_oss", "opt")
+        assert "Collator(packed=False)" in str(error)
+        assert kind not in ("llama", "gpt2") and (IS_OLD or kind not in ("gpt_oss", "opt"))
         return
     assert model.training
     found = sorted(token_losses(model.eval(), collator(rows.to_list())))
     assert np.allclose(found, losses_alone(model, store[:8]), atol=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("kind", "case"),
+    [*product(MODELS, ["best fit"]), *product(["gpt2", "mamba", "mpt"], ["mapped", "stream", "sft", "our collator"])],
+)
+def test_a_trainer_with_default_arguments_is_right_or_refused(store, tiny, tmp_path, kind, case):
+    rows, alone = lazy.blocks(store[:8], 128, packing="best_fit"), store[:8]
+    if case == "stream":
+        rows, alone = (
+            lazy.blocks(store, 64, seq_lengths=True, streaming=True),
+            stretches(lazy.blocks(store, 64).to_list()),
+        )
+    rows = rows.map(lambda row: {"unused": 1}).shuffle(0) if case == "mapped" else rows
+    model, more = model_of(kind, len(tiny), **MODELS[kind]), {"data_collator": lazy.Collator()} if "our" in case else {}
+    expected = np.mean(losses_alone(copy.deepcopy(model).eval(), alone))
+    try:
+        trainer = trainer_of(case, tiny, rows, tmp_path / "out", len(list(rows)), model, **more)
+        assert first_loss(trainer) == pytest.approx(expected, abs=2e-3)
+    except lazy.OptionError as error:
+        assert "Collator(model=model)" in str(error) and (IS_OLD or kind not in ("llama", "gpt2"))
+
+
+def test_a_model_that_cannot_be_tried_trains_with_a_warning(store, tiny, tmp_path, caplog):
+    def only_in_training(module, inputs):
+        if not module.training:
+            raise RuntimeError("not now")
+
+    (model := llama(tiny)).lm_head.register_forward_pre_hook(only_in_training)
+    assert first_loss(trainer_of("plain", tiny, lazy.blocks(store, 128, packing="best_fit"), tmp_path, 2, model)) > 0
+    assert "could not be tried on packed rows (not now" in caplog.text
