@@ -42,6 +42,11 @@ class TokenizeOptions(BuildOptions, SampleOptions, NamedOptions, ReadOptions, To
 
     streaming: bool = False
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.streaming and (self.chooses or self.keep_columns):
+            raise OptionError("max_tokens, dedupe, exclude and keep_columns need stored tokens. Leave streaming= out.")
+
 
 @dataclass(frozen=True, kw_only=True)
 class TokenizeChatOptions(BuildOptions, SampleOptions, NamedOptions, RecordOptions, TemplateOptions, TokenizerOptions):
@@ -86,8 +91,6 @@ def tokenize(data: Input, options: TokenizeOptions) -> Documents:
     streaming, reading = options.streaming and not is_url(options.cache_dir), pick(ReadOptions, vars(options))
     source = _source(data, reading, Wanted((reading.column,)), options)
     tokenizer = ending_with(snapshot(options.load()), reading.eos_token)
-    if options.streaming and (options.chooses or reading.keep_columns):
-        raise OptionError("max_tokens, dedupe, exclude and keep_columns need stored tokens. Leave streaming= out.")
     if streaming:
         if not isinstance(source, Files):
             raise OptionError("Only files can be streamed. Pass files, or leave streaming= out.")

@@ -6,11 +6,10 @@ No other reader needs it. Rows are traced while the cache still has their store.
 from bisect import bisect_right
 from contextlib import suppress
 from functools import cached_property
-from itertools import accumulate, chain
-from pathlib import Path, PurePosixPath
+from itertools import accumulate
+from pathlib import Path
 from typing import Any
 
-import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -18,7 +17,7 @@ from hf_lazydata.engines.decoding import Decoder, decoder_of
 from hf_lazydata.errors import NotFoundError, OptionError, StorageError, shown
 from hf_lazydata.io.remote import Remote
 from hf_lazydata.jobs.cache import Cache
-from hf_lazydata.jobs.manifest import TOKENIZER, Shard, Versioned, read_versioned
+from hf_lazydata.jobs.manifest import TOKENIZER, ExportedFiles, ExportedSplit, read_versioned
 from hf_lazydata.rows.laid_out import LaidOut
 from hf_lazydata.rows.options import Recipe
 from hf_lazydata.rows.passages import Passage, passages_of
@@ -27,27 +26,15 @@ from hf_lazydata.stores.report import Report
 from hf_lazydata.stores.summary import Summary
 
 
-class SplitFacts(msgspec.Struct, kw_only=True):
-    shards: list[Shard]
+class SplitFacts(ExportedSplit, kw_only=True):
     report: Report | None = None
     summary: Summary | None = None
     request: Recipe | None = None
     is_in_order: bool = False  # the rows are all those of the recipe, in its order
 
 
-class ExportManifest(Versioned, kw_only=True):
-    format: str
-    files: dict[str, str] = {}  # the checksum of each; none while the first export is under way
+class ExportManifest(ExportedFiles, kw_only=True):
     splits: dict[str, SplitFacts] = {}
-    parts: dict[str, list[str]] = {}  # in a flat format, the files of each split's ids
-    dtype: str | None = None  # of those
-    leftovers: list[tuple[str, str]] = []  # files of ours that may be there besides, with their checksums
-
-    def __post_init__(self) -> None:
-        shards = [shard.name for split in self.splits.values() for shard in split.shards]
-        for name in map(PurePosixPath, [*self.files, *dict(self.leftovers), *shards, *chain(*self.parts.values())]):
-            if name.is_absolute() or ".." in name.parts:
-                raise ValueError("a file lies outside the folder")
 
 
 def read_export(path: Path | Remote) -> ExportManifest | None:

@@ -26,7 +26,7 @@ from huggingface_hub.constants import HF_TOKEN_PATH
 
 from hf_lazydata.base.keys import key_of
 from hf_lazydata.base.threads import concurrently
-from hf_lazydata.errors import ChangedInputError, shown, without_credentials
+from hf_lazydata.errors import ChangedInputError, InputError, shown, without_credentials
 from hf_lazydata.io.files import Stamp, digest_of
 from hf_lazydata.io.service import is_url
 
@@ -135,7 +135,7 @@ class Watcher:
         if (now := _state(stamp := _stamp(path))) == read.state:
             return None
         if stamp and read.digest:
-            with suppress(OSError):
+            with suppress(InputError):
                 now = self.digest(path, stamp)
         return None if read.digest and now == read.digest else now
 
@@ -227,7 +227,7 @@ class Recording:
             if now and stamp and path not in self._written:
                 raise ChangedInputError.of(shown(path))
         elif stamp and len(self._files) <= MOST_HASHED:
-            with suppress(OSError):
+            with suppress(InputError):
                 digest = self._watcher.digest(path, stamp)
                 return Read("file", _name(path), UNKNOWN if stamp.is_recent else _state(stamp), digest)
         return Read("file", _name(path), _state(stamp))

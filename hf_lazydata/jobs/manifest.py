@@ -3,7 +3,9 @@
 Each kind of task has its own facts. They stay raw JSON here, and `facts_as` reads them as that task's struct.
 """
 
-from pathlib import Path
+from collections.abc import Mapping
+from itertools import chain
+from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
 import msgspec
@@ -90,6 +92,27 @@ class Manifest(_WithFacts, kw_only=True):
     def fingerprint(self) -> str:
         """Follows the stored bytes."""
         return key_of([shard.checksum for receipt in self.jobs for shard in receipt.shards])
+
+
+class ExportedSplit(msgspec.Struct, kw_only=True):
+    shards: list[Shard]
+
+
+class ExportedFiles(Versioned, kw_only=True):
+    """The part of an export's manifest that says which files are ours."""
+
+    format: str
+    files: dict[str, str] = {}  # the checksum of each; none while the first export is under way
+    splits: Mapping[str, ExportedSplit] = {}
+    parts: dict[str, list[str]] = {}  # in a flat format, the files of each split's ids
+    dtype: str | None = None  # of those
+    leftovers: list[tuple[str, str]] = []  # files of ours that may be there besides, with their checksums
+
+    def __post_init__(self) -> None:
+        shards = [shard.name for split in self.splits.values() for shard in split.shards]
+        for name in map(PurePosixPath, [*self.files, *dict(self.leftovers), *shards, *chain(*self.parts.values())]):
+            if name.is_absolute() or ".." in name.parts:
+                raise ValueError("a file lies outside the folder")
 
 
 Stored = TypeVar("Stored", bound=Versioned)

@@ -71,6 +71,10 @@ class Collator:
 
     def _lists(self, rows: Sequence[Mapping[str, Any]]) -> dict[str, Ragged]:
         names = [name for name in ("input_ids", "labels", "seq_lengths", "position_ids") if name in rows[0]]
+        for name in (name for name in names if np.ndim(rows[0][name]) != 1):
+            raise OptionError(
+                f"Collator needs a list for each row in {name!r}. For one label a row, use DataCollatorWithPadding."
+            )
         lists = {
             name: Ragged.from_arrays([np.asarray(row[name], np.int64) for row in rows], np.int64) for name in names
         }

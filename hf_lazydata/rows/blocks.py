@@ -58,6 +58,7 @@ class Blocks(Layout):
     has_labels: bool
     has_lengths: bool
     streams = True
+    keeps_documents_whole = False
     kind = "blocks"
 
     @property
@@ -157,7 +158,7 @@ class Windows(Layout):
     stored: Frame
     frame: Frame
     only_between: bool
-    streams = True
+    streams = repeats_tokens = True
     kind = "windows"
 
     @property

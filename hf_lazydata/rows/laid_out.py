@@ -23,7 +23,6 @@ from hf_lazydata.jobs.options import ShardOptions
 from hf_lazydata.jobs.running import Execution, Job, Task
 from hf_lazydata.jobs.writer import ShardWriter
 from hf_lazydata.options import pick
-from hf_lazydata.rows.blocks import Blocks
 from hf_lazydata.rows.dataset import MadeRows
 from hf_lazydata.rows.layout import Locate
 from hf_lazydata.rows.options import Recipe, RowOptions
@@ -87,16 +86,11 @@ class LaidOut(MadeRows):
 
     @cached_property
     def _budget(self) -> int | None:
-        """Windows repeat tokens, so for them it bounds only the documents."""
-        return (
-            None
-            if getattr(self._options, "stride", None)
-            else cast(int | None, self.documents.settings.get("max_tokens"))
-        )
+        return None if self.layout.repeats_tokens else cast(int | None, self.documents.settings.get("max_tokens"))
 
     @property
     def _kept(self) -> KeptColumns | None:
-        return self.documents.store.kept if self.layout.kind == "lines" else None
+        return self.documents.store.kept if self.layout.is_by_document else None
 
     @property
     def fingerprint(self) -> str:
@@ -110,10 +104,10 @@ class LaidOut(MadeRows):
         return features.arrow_schema
 
     def _chosen(self) -> Documents:
-        """A budget's last document reaches past it. Plain blocks take its start, and other rows none of it."""
+        """A budget's last document reaches past it."""
         documents = self.documents
-        if self._budget and documents.num_tokens > self._budget and not isinstance(self.layout, Blocks):
-            documents = documents.without(np.arange(len(documents)) == len(documents) - 1, OVER_BUDGET)
+        if self._budget and documents.num_tokens > self._budget and self.layout.keeps_documents_whole:
+            documents = documents.without_last(OVER_BUDGET)
             if not len(documents):
                 raise TooLittleError(f"The first document has more than max_tokens={self._budget:,}. Raise that.")
         return self._options.select(documents)
@@ -127,7 +121,7 @@ class LaidOut(MadeRows):
             if len(ids.values) > room:
                 batch = batch[: max(int(ids.offsets.searchsorted(room, "right")) - 1, 0)]
                 counts[OVER_BUDGET] += len(ids.values) - int(ids.offsets[len(batch)])
-                counts[f"documents {OVER_BUDGET}"] += (len(ids) - len(batch)) * (self.layout.kind == "lines")
+                counts[f"documents {OVER_BUDGET}"] += (len(ids) - len(batch)) * self.layout.is_by_document
             room -= len(ids.values)
             if len(batch):
                 if self._kept:
@@ -261,7 +255,9 @@ def dataset_of(documents: object, options: RowOptions) -> datasets.Dataset | dat
         raise OptionError(
             f"{caller} takes a store or a Dataset of ids, not a {type(documents).__name__}. See tokenize()."
         )
-    (store := documents.store).refuse_masks()
+    if not (store := documents.store).is_stream and not len(documents):
+        raise TooLittleError(f"{caller} was given no documents, in {store.input_name}. Check what selected them.")
+    store.refuse_masks(documents)
     if (options.function == "chats") != store.holds_chats:
         raise OptionError(
             "chats() makes the rows of what tokenize_chats() gave; blocks() and lines() would lose its masks."
@@ -276,7 +272,7 @@ def dataset_of(documents: object, options: RowOptions) -> datasets.Dataset | dat
                 "Best fit, chats, shuffling and a validation split need all documents. Leave streaming= out."
             )
         return rows.as_stream()
-    if store.is_text or documents.dtype.kind not in "iu" or store.map_fn or not len(documents):
+    if store.is_text or documents.dtype.kind not in "iu" or store.map_fn:
         raise OptionError(f"{caller} takes stored integer ids, with no map_fn or tokenizer on top, unlike {documents}.")
     options.layout(store.specials)  # refuses what cannot work, before a remote store is copied
     rows = LaidOut.of(documents, options)

@@ -37,11 +37,17 @@ class Layout(ABC):
         kind: Names its stores in the cache.
         revision: Part of its keys. Raise it with any fix that changes its rows, so that they are written again.
         streams: Whether it has `cut`, and so needs the documents only once and in order.
+        keeps_documents_whole: Whether it takes none of a document that passes a budget, rather than its start.
+        repeats_tokens: If so, a budget bounds only its documents, and not its rows.
+        is_by_document: Whether each document becomes one row, in order, which then shows its kept columns.
     """
 
     kind: ClassVar[str]
     revision: ClassVar[int] = 1
     streams: ClassVar[bool] = False
+    keeps_documents_whole: ClassVar[bool] = True
+    repeats_tokens: ClassVar[bool] = False
+    is_by_document: ClassVar[bool] = False
 
     @property
     @abstractmethod

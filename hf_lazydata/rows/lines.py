@@ -18,7 +18,7 @@ from hf_lazydata.stores.paged import PagedColumn
 class Lines(Layout):
     width: int  # of a row before it is wrapped
     specials: Specials
-    streams = True
+    streams = is_by_document = True
     kind = "lines"
 
     @property

@@ -25,6 +25,8 @@ def _in_order(condition: Any) -> tuple[str, str, Any]:
     column, operator, value = condition
     if (operator in ("in", "not in")) != isinstance(value, list | tuple | set | frozenset | range):
         raise ValueError("'in' and 'not in' take a list, and the others one value")
+    if operator in ("in", "not in") and not value:
+        raise ValueError(f"the list for {column!r} is empty")
     if value is None:
         raise ValueError("nothing equals None; use pyarrow.compute.field(name).is_null()")
     return column, operator, sorted(value, key=repr) if operator in ("in", "not in") else value

@@ -9,7 +9,7 @@ import msgspec
 
 from hf_lazydata.base.keys import Hash
 from hf_lazydata.io.atomic import put, shared_folder
-from hf_lazydata.io.files import Stamp, digest_of
+from hf_lazydata.io.files import Stamp, identify
 from hf_lazydata.sources.formats import Format
 from hf_lazydata.sources.scan import Extent
 
@@ -56,10 +56,12 @@ class HashMemo:
         self._files[file][name] = Remembered(stamp, extents | learned.extents, formats | learned.formats)
         self._changed.add(file)
 
-    def digest(self, path: str, stamp: Stamp) -> str:
-        """Of a whole local file."""
-        if (extents := self.recall(path, stamp).extents.get(WHOLE)) is None:
-            self.remember(path, Remembered(stamp, {WHOLE: (extents := [Extent(0, stamp.size, digest_of(path))])}))
+    def digest(self, path: str, stamp: Stamp, start: int = 0, stop: int | None = None) -> str:
+        stop = stamp.size if stop is None else stop
+        rule = WHOLE if stop - start == stamp.size else f"{start}-{stop}"
+        if not (extents := self.recall(path, stamp).extents.get(rule)):
+            extents = [Extent(start, stop, identify(path, stamp, start, stop))]
+            self.remember(path, Remembered(stamp, {rule: extents}))
         return extents[0].digest
 
     def save(self) -> None:

@@ -16,13 +16,13 @@ import pyarrow.parquet as pq
 from hf_lazydata.base.keys import key_of
 from hf_lazydata.base.order import Permutation
 from hf_lazydata.base.ragged import Array, offsets_of
-from hf_lazydata.io.files import identify, seekable
+from hf_lazydata.io.files import seekable
 from hf_lazydata.io.remote import Remote
 from hf_lazydata.sources.columns import Wanted
 from hf_lazydata.sources.dividing import AtSeparator, divider_for, is_one_array
 from hf_lazydata.sources.files import FileList
 from hf_lazydata.sources.formats import format_of
-from hf_lazydata.sources.memo import WHOLE, HashMemo, Remembered
+from hf_lazydata.sources.memo import HashMemo
 from hf_lazydata.sources.options import ReadOptions
 from hf_lazydata.sources.pieces import FILES_PER_JOB, GROWTH, NOT_COUNTED, Division, FilePiece, Span
 from hf_lazydata.sources.scan import Extent
@@ -55,13 +55,8 @@ class _File:
         self.whole, self._memo = whole, memo
 
     def digest(self, start: int, stop: int) -> str:
-        path, stamp = self.whole.path, self.whole.stamp
-        rule = WHOLE if stop - start == stamp.size else f"{start}-{stop}"
-        if not (known := self._memo.recall(path, stamp).extents.get(rule)):
-            stamp.settle()
-            known = [Extent(start, stop, identify(path, stamp, start, stop))]
-            self._memo.remember(path, Remembered(stamp, {rule: known}))
-        return known[0].digest
+        self.whole.stamp.settle()
+        return self._memo.digest(self.whole.path, self.whole.stamp, start, stop)
 
     def size_of(self, start: int, stop: int) -> int:
         """Roughly, of the records that start in a range of bytes."""

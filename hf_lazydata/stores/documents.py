@@ -135,6 +135,10 @@ class Documents:
         dropped.update({reason: int(self.lengths[unwanted].sum()), f"documents {reason}": int(unwanted.sum())})
         return Documents(self.store, self.numbers(np.flatnonzero(~unwanted)), dropped)
 
+    def without_last(self, reason: str) -> "Documents":
+        dropped = Counter(self.dropped) + Counter({reason: self.place(-1)[1], f"documents {reason}": 1})
+        return Documents(self.store, self.indices[:-1], dropped)
+
     def _hashes(self) -> Iterator[int]:
         long = xxhash.xxh3_64()
         for chunk in self.chunks():
@@ -357,8 +361,8 @@ class Store(Documents, ABC):
                 "arrays, pass dtype=."
             ) from None
 
-    def refuse_masks(self) -> None:
-        """Raise if some of the ids are padding or otherwise not to be learned, and rows would not know."""
+    def refuse_masks(self, among: Documents) -> None:
+        """Raise if some of their ids are padding or otherwise not to be learned, and rows would not know."""
 
     @cached_property
     def kept(self) -> KeptColumns | None:

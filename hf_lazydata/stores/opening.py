@@ -10,7 +10,6 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 
@@ -24,7 +23,7 @@ from hf_lazydata.io.remote import Remote
 from hf_lazydata.io.service import is_url
 from hf_lazydata.jobs.cache import Cache
 from hf_lazydata.jobs.location import Location
-from hf_lazydata.jobs.manifest import EXPORT_MANIFEST, MANIFEST, Shard, Versioned, read_versioned
+from hf_lazydata.jobs.manifest import EXPORT_MANIFEST, MANIFEST, ExportedFiles, read_versioned
 from hf_lazydata.jobs.options import RemoteOptions
 from hf_lazydata.jobs.remote_cache import RemoteCache
 from hf_lazydata.options import takes
@@ -124,20 +123,7 @@ def _remote(url: str, options: OpenOptions) -> Store:
     )
 
 
-class _Split(msgspec.Struct):
-    shards: list[Shard]
-
-
-class _Export(Versioned, kw_only=True):
-    """What opening needs of an export's manifest."""
-
-    format: str
-    splits: dict[str, _Split] = {}
-    parts: dict[str, list[str]] = {}
-    dtype: str | None = None
-
-
-def _exported(folder: Path, export: _Export, options: OpenOptions, split: str | None) -> Store:
+def _exported(folder: Path, export: ExportedFiles, options: OpenOptions, split: str | None) -> Store:
     splits = export.parts or {name: [shard.name for shard in each.shards] for name, each in export.splits.items()}
     if (split := split or (next(iter(splits)) if len(splits) == 1 else "train")) not in splits:
         raise OptionError(f"{shown(folder)} has the splits {list(splits)}. Pass one of them as split=.")
@@ -156,7 +142,7 @@ def _local(path: Path, options: OpenOptions, split: str | None) -> Store:
     if dtype is not None and (dtype.kind not in "iuf" or not dtype.isnative):
         raise OptionError(f"dtype must be a type of numbers in this machine's byte order, not {options.dtype!r}.")
     kind = None if dtype is None else dtype.name
-    export = read_versioned((path.parent if path.is_file() else path) / EXPORT_MANIFEST, _Export)
+    export = read_versioned((path.parent if path.is_file() else path) / EXPORT_MANIFEST, ExportedFiles)
     if export and path.is_dir() and export.format != "glm":
         return _exported(path, export, options, split)
     if split:
@@ -169,7 +155,7 @@ def _local(path: Path, options: OpenOptions, split: str | None) -> Store:
     for prefix in (str(path), str(path.with_suffix("")) if path.suffix in (".bin", ".idx") else None):
         if prefix and os.path.isfile(f"{prefix}.idx"):
             return MegatronStore(prefix)
-    if pairs := read_versioned(Path(f"{path}.{EXPORT_MANIFEST}"), _Export):
+    if pairs := read_versioned(Path(f"{path}.{EXPORT_MANIFEST}"), ExportedFiles):
         return MegatronStore(str(path), [str(path.parent / name)[:-4] for name in chain(*pairs.parts.values())])
     named = (
         [path]

@@ -80,7 +80,7 @@ def save(documents: Documents, path: PathLike, max_shard_size: int | str, overwr
     store = documents.store
     if store.is_text or store.map_fn or store.field != "input_ids" or not len(documents):
         raise OptionError(f"save() takes stored ids as they are, unlike {documents}. Use lazy.write_store.")
-    store.refuse_masks()
+    store.refuse_masks(documents)
     task = _Save(documents, ShardOptions(max_shard_size=max_shard_size).shard_bytes)
     TokenStore.build(
         task, [Job("", documents, "the documents")], Folder(local_folder(path), overwrite=overwrite), Execution()

@@ -1,22 +1,28 @@
 """Ids in an Arrow table as a store: a `Dataset` that is tokenized already, or an export."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import datasets
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from hf_lazydata.base.chunks import IGNORED, LOSS_MASK, Chunk
 from hf_lazydata.base.keys import Hash, key_of
+from hf_lazydata.base.ragged import Array
 from hf_lazydata.errors import InputError, OptionError, shown
 from hf_lazydata.jobs.manifest import TOKENIZER
 from hf_lazydata.jobs.writer import read_shards
 from hf_lazydata.sources.dataset import DATASET
 from hf_lazydata.stores.column import Column, ragged_of
 from hf_lazydata.stores.documents import Documents, Store
+
+# The columns that can hide a token, each with the value that does.
+MASKS = {"labels": IGNORED, "attention_mask": 0, LOSS_MASK: 0, "completion_mask": 0, "assistant_masks": 0}
 
 
 class TableStore(Store):
@@ -52,7 +58,10 @@ class TableStore(Store):
     def _load(self, field: str) -> Column:
         column = self._table[field]
         if column.null_count or any(chunk.flatten().null_count for chunk in column.chunks):
-            raise InputError(f"The column {field!r} of {shown(self.path)} has missing values. Filter those rows out.")
+            raise InputError(
+                f"The column {field!r} of {shown(self.path)} has missing values. Filter those rows out, and call "
+                "flatten_indices()."
+            )
         return Column(map(Chunk, map(ragged_of, column.chunks)), column.type.value_type.to_pandas_dtype())
 
     @cached_property
@@ -63,15 +72,21 @@ class TableStore(Store):
             ids.update(chunk.rows.values.data)
         return key_of(ids.hexdigest(), lengths.hexdigest())
 
-    def refuse_masks(self) -> None:
-        for name in {"labels", "attention_mask", LOSS_MASK, "completion_mask", "assistant_masks"}:
-            column = self._table[name] if name in self._table.column_names else None
-            for chunk in column.chunks if column is not None and hasattr(column.type, "value_type") else ():
-                if (chunk.flatten().to_numpy(False) == (IGNORED if name == "labels" else 0)).any():
-                    raise OptionError(
-                        f"The column {name!r} of {shown(self.path)} hides some tokens, which would be learned here. "
-                        "Tokenize without padding, use lazy.tokenize_chats for chats, or remove the column."
-                    )
+    def _rows_hidden_by(self, name: str) -> Iterator[Array]:
+        column, first = self._table[name], 0
+        for chunk in column.chunks if hasattr(column.type, "value_type") else ():
+            if (is_hidden := chunk.flatten().to_numpy(False) == MASKS[name]).any():
+                yield first + np.unique(pc.list_parent_indices(chunk).to_numpy()[is_hidden])
+            first += len(chunk)
+
+    def refuse_masks(self, among: Documents) -> None:
+        for name in (name for name in MASKS if name in self._table.column_names):
+            hiding = list(self._rows_hidden_by(name))
+            if hiding and np.isin(among.numbers(np.arange(len(among))), np.concatenate(hiding)).any():
+                raise OptionError(
+                    f"The column {name!r} of {shown(self.path)} hides some tokens, which would be learned here. "
+                    "Tokenize without padding, use lazy.tokenize_chats for chats, or remove the column."
+                )
 
     @cached_property
     def tokenizer_json(self) -> bytes | None:

@@ -28,6 +28,8 @@ def test_boundaries_in_a_batch():
     assert lazy.Collator(flatten=True)(rows.to_list())["position_ids"].tolist() == [[0, 1, 2, 0, 0, 1]]
     with pytest.raises(ValueError, match=r"use Collator\(packed=False\)"):
         lazy.Collator()([{"input_ids": [1]}])
+    with pytest.raises(lazy.OptionError, match="a list for each row in 'labels'"):
+        lazy.Collator(packed=False)([{"input_ids": [1], "labels": 0}])
     with pytest.raises(ValueError, match="would see each other"):
         lazy.Collator(packed=False)(rows.to_list())
 

@@ -91,6 +91,7 @@ def test_a_misspelt_column_is_an_error(tmp_path, tiny, kind, options):
     [
         ({"filters": "score > 3"}, "filters cannot be read"),
         ({"filters": []}, "filters cannot be read"),
+        ({"filters": [("score", "in", [])]}, "the list for 'score' is empty"),
         ({"filters": [("score", "~", 3)]}, "filters cannot be read"),
         ({"filters": [("title", ">", 3)]}, r"a\.jsonl, line 1: filters= cannot be applied"),
         ({"text_template": "{text!r}"}, "must name columns"),

@@ -1,13 +1,14 @@
 """select and save, tokenized datasets, and flat files of ids."""
 
 import gzip
+import json
 import pickle
 import random
 import shutil
 
 import numpy as np
 import pytest
-from datasets import Dataset
+from datasets import Dataset, concatenate_datasets
 
 import hf_lazydata as lazy
 from tests.support import oracle
@@ -165,3 +166,26 @@ def test_flat_files_from_elsewhere(tmp_path):
         write(tmp_path / "both" / f"{name}.bin", ids.tobytes())
     with pytest.raises(lazy.OptionError, match="would be mixed"):
         lazy.open_store(tmp_path / "both", dtype="uint16")
+
+
+def test_only_the_chosen_rows_of_a_dataset_must_be_free_of_padding():
+    padded = Dataset.from_dict({"input_ids": [[1, 2], [3, 0], [4, 5]], "attention_mask": [[1, 1], [1, 0], [1, 1]]})
+    padded = concatenate_datasets([padded.flatten_indices(), padded])
+    whole = padded.filter(lambda row: all(row["attention_mask"]))
+    assert oracle.rows(lazy.blocks(whole, 4)) == [[1, 2, 4, 5]] * 2
+    with pytest.raises(lazy.OptionError, match="hides some tokens"):
+        lazy.blocks(padded.select([0, 4]), 2)
+    with pytest.raises(lazy.InputError, match="was given no documents"):
+        lazy.blocks(padded.filter(lambda row: False), 2)
+
+
+def test_an_export_cannot_name_files_outside_its_folder(tmp_path):
+    for name in ("a", "b"):
+        lazy.export(Dataset.from_dict({"input_ids": [[1, 2]]}), tmp_path / name)
+    manifest = json.loads((file := tmp_path / "a/hf_lazydata.json").read_text())
+    shard = manifest["splits"]["train"]["shards"][0]
+    assert lazy.open_store(tmp_path / "a")[0].tolist() == [1, 2]
+    shard["name"] = f"../b/train/{next((tmp_path / 'b/train').glob('*.arrow')).name}"
+    file.write_text(json.dumps(manifest))
+    with pytest.raises(lazy.NotFoundError):
+        lazy.open_store(tmp_path / "a")
