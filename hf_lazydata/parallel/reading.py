@@ -125,6 +125,18 @@ def _is_blank(lines: pa.Array) -> pa.Array:
     return pc.equal(pc.utf8_trim_whitespace(lines), "")
 
 
+def _without_blank_end(batches: Iterable[Sentences]) -> Iterator[Sentences]:
+    held: list[Sentences] = []
+    for part, lines, columns in batches:
+        filled = np.flatnonzero(~np.logical_and(*(np.asarray(_is_blank(columns[side])) for side in SIDES)))
+        end = int(filled[-1]) + 1 if len(filled) else 0
+        if end:
+            yield from [*held, Sentences(part, lines[:end], {name: each[:end] for name, each in columns.items()})]
+            held = []
+        if end < len(lines):
+            held.append(Sentences(part, lines[end:], {name: each[end:] for name, each in columns.items()}))
+
+
 @dataclass
 class PairReader:
     """
@@ -142,7 +154,8 @@ class PairReader:
             yield from _records(self.files["source"], self.options, tally)
             return
         for part, paths in enumerate(zip(*self.files.values(), strict=True)):
-            yield from _in_step(dict(zip(self.files, paths, strict=True)), part, self.options.encoding, tally.advance)
+            lines = _in_step(dict(zip(self.files, paths, strict=True)), part, self.options.encoding, tally.advance)
+            yield from lines if self.options.for_training else _without_blank_end(lines)
 
     def _pairs(self, lines: Sentences) -> tuple[dict[str, Ragged], dict[str, int], int, Array]:
         texts, options = dict(lines.columns), self.options
@@ -154,6 +167,8 @@ class PairReader:
         columns = {name: self.coder.provisional(name, each) for name, each in texts.items()}
         lengths = {name: rows.lengths for name, rows in columns.items()}
         blank = (np.logical_or if options.for_training else np.logical_and)(*(lengths[side] == 0 for side in SIDES))
+        if not options.for_training and options.source_column is None:
+            blank[:] = False  # or predictions would shift against the lines of the reference
         for name, found in lengths.items():
             side = name.partition("_")[0]
             for row in np.flatnonzero((found != lengths[side]) & ~blank)[:1]:

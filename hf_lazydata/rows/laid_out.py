@@ -155,7 +155,7 @@ class LaidOut(MadeRows):
 
     def batches(self, part: RowPart = None) -> Iterator[pa.RecordBatch]:
         batches: Iterable[pa.RecordBatch]
-        counts: Counter[str] = Counter()
+        counts, given_out = Counter[str](), 0
         if isinstance(part, range) and self._paged is not None:
             batches = map(as_batch, self.layout.cut(self.layout.chunks_of(self._paged, part), counts))
         elif isinstance(part, tuple):
@@ -166,10 +166,11 @@ class LaidOut(MadeRows):
             batches = self.made(counts)
         for batch in batches:  # a column that is the ids again shares their memory
             given = batch.schema.names
+            given_out += len(batch["input_ids"].flatten())
             arrays = [batch[name if name in given else "input_ids"] for name in self.schema.names]
             yield pa.RecordBatch.from_arrays(arrays, schema=self.schema)
         if self.home is None and not isinstance(part, range) and (cut := counts["truncated"]):
-            report = replace(Report.of_rows(0, counts["kept"] + cut), tokens_dropped={"truncated": cut})
+            report = replace(Report.of_rows(0, given_out + cut), tokens_dropped={"truncated": cut})
             report.tell_losses(self.documents.store.input_name)
 
     @property

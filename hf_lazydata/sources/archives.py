@@ -120,6 +120,7 @@ class _Choice:
             names = [name for name, size in sizes.items() if not is_script(name, size)]
             example = f"{self._format}://**/*train*::{shown(self._scan.path)}"
             remedy = f"Choose the members of one, as in {example!r}, or all by '**' in that place"
+            remedy = "Unpack the archive around it, and choose among its members" if self._scan.member else remedy
             refuse_splits(self._scan.path, splits_by_name(names), len(names), remedy)
         return is_code
 
@@ -138,9 +139,9 @@ def members(scan: Scan, format: Format, pattern: str = "", depth: int = 1) -> It
     """A scan of each file in an archive, and in the archives within it. Each holds until the next is taken."""
     if depth > MAX_DEPTH:
         raise scan.error(None, BadRecord(f"archives lie more than {MAX_DEPTH} deep in it", "Unpack it"))
-    choice = _Choice(scan, format.name, pattern)
+    choice, has_match = _Choice(scan, format.name, pattern), False
     for name, size, opener in (entry for entry in _entries(scan, format.name) if choice.wants(entry[0])):
-        within = posixpath.join(scan.member, name)
+        within, has_match = posixpath.join(scan.member, name), True
         if not (reason := choice.reason_against(name, size)):
             file = Member.of(f"{scan.path}/{name}", opener(), size)
             try:
@@ -156,6 +157,10 @@ def members(scan: Scan, format: Format, pattern: str = "", depth: int = 1) -> It
             inner = Scan(file, Extent(0, size, ""), found.compression, scan.options, scan.wanted, scan.tally, scan.span)
             inner.member = within
             yield from members(inner, found, "", depth + 1) if found.name in ARCHIVES else [(inner, found)]
+    if pattern and not has_match:
+        raise scan.error(
+            None, BadRecord(f"no member matches {pattern!r}", "Check the pattern; '**/' reaches any folder")
+        )
 
 
 @contextmanager

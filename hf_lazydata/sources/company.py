@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
+from posixpath import basename
 from typing import NamedTuple
 
 from hf_lazydata.errors import shown
@@ -12,14 +13,19 @@ LARGE_BYTES = 1_000_000
 MOST_LISTED = 1000
 
 _NOTES = re.compile(
-    r"(licen[cs]e|copying|notice|readme|changelog|citation|authors|contributing|datasheet)([-_.][\w.-]{0,12})?"
-    r"|(sha\d*|md5|check|b2|b3)sums?(\.\w+)?|.*\.(md5|sha\d*|crc|sig|asc|cff|dvc|torrent)"
+    r"(?i:(licen[cs]e|copying|readme|changelog)(?![-_.]?\d\d)([-_.][\w.-]{0,12})?"  # unless it is numbered, as data is
+    r"|(notice|citation|authors|contributing|datasheet)(\.\w+)?"
+    r"|(sha\d*|md5|check|b2|b3)sums?(\.\w+)?|(sha\d+|md5)(\.txt)?|.*\.((md5|sha\d*)(sums?)?|crc|sig|asc|cff|dvc|torrent)"
     r"|_(success|metadata|common_metadata|started_\d+|committed_\d+)|.*\.(done|lock|success)"
-    r"|thumbs\.db|desktop\.ini",
+    r"|thumbs\.db|desktop\.ini)"
+    r"|(\w+[-_])?(LICEN[CS]E|COPYING|NOTICE)(?![-_.]?\d\d)([-_.][\w.-]+)?|MANIFEST|DONE|SUCCESS",
 )
+# These could be a corpus, unless they lie beside shards.
+_ABOUT_SHARDS = re.compile(r"(?i)(notes|stats|statistics|manifest|checksums|version)(\.(txt|md|json))?")
 # With these, datasets and we describe a dataset.
 _METADATA = re.compile(r"README\.md|(config|dataset_infos?|dataset_dict|croissant|tokenizer|(.*\.)?hf_lazydata)\.json")
-_BINARY = frozenset("""png jpg jpeg gif ico webp bmp pyc so o a dll exe class jar whl ttf woff woff2 idx""".split())
+_BINARY = frozenset("""png jpg jpeg gif ico webp bmp pyc o a dll exe class jar whl ttf woff woff2 idx""".split())
+_LIBRARY = re.compile(r"(lib.*|.*\.(cpython-.*|abi3))\.so")  # news.so is Somali
 _BESIDE_CODE = re.compile(r"makefile|dockerfile|requirements.*\.txt|.*\.(log|out|err)")
 # These are also Polish, Czech, Malayalam, Tsonga and Serbo-Croatian, as in europarl.pl.
 _LANGUAGES = ("pl", "cs", "ml", "ts", "sh")
@@ -27,6 +33,7 @@ _UNFINISHED = re.compile(r".*\.(tmp|part|crdownload|incomplete)")
 _MAP_CACHE = re.compile(r"cache-[0-9a-f]{16,}(_\d+_of_\d+)?\.arrow|tmp\w{8}")
 _OWN_CACHE = re.compile(r"/hf_lazydata/(gate$|(jobs|stores|copies|work)/[0-9a-f]{32}|hashes/..\.json$)")
 _SHARD_FORMATS = ("jsonl", "parquet", "arrow", "wet", *ARCHIVES)
+NOTE = "a note, a checksum or a marker"
 BESIDE_SHARDS = "a script or a log beside the data"
 
 
@@ -55,18 +62,23 @@ def reason_against(path: str, size: int, exists: Callable[[str], bool] = lambda 
         return "a cache"
     if _METADATA.fullmatch(name):
         return "metadata"
-    if _UNFINISHED.fullmatch(name := name.lower()):
+    if _UNFINISHED.fullmatch(name.lower()):
         return "unfinished"
-    if _suffix(name) in _BINARY:
+    if _suffix(name) in _BINARY or _LIBRARY.fullmatch(name):
         return "binary"
-    is_note = size < LARGE_BYTES and _NOTES.fullmatch(name) and EXTENSIONS.get(extension_of(name), "text") == "text"
-    return "a note, a checksum or a marker" if is_note and not is_script(name, size) else None
+    is_named_so = _NOTES.fullmatch(name) or folder.rpartition("/")[2] == "LICENSES"
+    is_note = is_named_so and size < LARGE_BYTES and EXTENSIONS.get(extension_of(name), "text") == "text"
+    return NOTE if is_note and not is_script(name, size) else None
 
 
 def is_script(path: str, size: int) -> bool:
     if (suffix := _suffix(path)) in _LANGUAGES:
         return size < LARGE_BYTES // 10
     return suffix in SOURCE_CODE or _BESIDE_CODE.fullmatch(path.rpartition("/")[2].lower()) is not None
+
+
+def _has_shards(paths: Iterable[str]) -> bool:
+    return any(named_format(path) in _SHARD_FORMATS or _suffix(path) in COMPRESSIONS for path in paths)
 
 
 def is_source_code(sizes: Mapping[str, int]) -> bool:
@@ -82,8 +94,7 @@ def is_source_code(sizes: Mapping[str, int]) -> bool:
         for path, size in sizes.items()
         if not is_script(path, size) and extension_of(path) not in ("md", "rst")
     }
-    has_shards = any(named_format(path) in _SHARD_FORMATS or _suffix(path) in COMPRESSIONS for path in data)
-    return len(scripts) > max(len(data), 9 * has_shards) and sum(scripts) > sum(data.values())
+    return len(scripts) > max(len(data), 9 * _has_shards(data)) and sum(scripts) > sum(data.values())
 
 
 def sorted_out(sizes: Mapping[str, int], exists: Callable[[str], bool]) -> tuple[list[str], list[PassedOver], bool]:
@@ -93,6 +104,11 @@ def sorted_out(sizes: Mapping[str, int], exists: Callable[[str], bool]) -> tuple
     scripts = [path for path, size in rest.items() if is_script(path, size)]
     if not (is_code := bool(scripts) and is_source_code(rest)):
         reasons |= dict.fromkeys(scripts, BESIDE_SHARDS)
+    else:
+        reasons |= {path: "JSON beside source code" for path in rest if path.endswith(".json")}
+    about = [path for path, size in rest.items() if size < LARGE_BYTES and _ABOUT_SHARDS.fullmatch(basename(path))]
+    if about and _has_shards(rest):
+        reasons |= dict.fromkeys(about, NOTE)
     passed = [PassedOver(shown(path), reason, sizes[path]) for path, reason in sorted(reasons.items())]
     return sorted(path for path in rest if path not in reasons), passed, is_code
 

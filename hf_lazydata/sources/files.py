@@ -7,9 +7,9 @@ import os
 import re
 import stat
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from itertools import islice, takewhile
+from itertools import chain, islice, takewhile
 from pathlib import Path
 from typing import cast
 
@@ -21,6 +21,7 @@ from hf_lazydata.io.remote import Remote
 from hf_lazydata.io.service import StorageOptions, is_url
 from hf_lazydata.sources.company import PassedOver, is_hidden, sorted_out
 from hf_lazydata.sources.formats import named_format
+from hf_lazydata.sources.saved import left_from_saving, saved_splits
 from hf_lazydata.sources.splits import configs_in, refuse_splits, splits_of
 
 HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*(@\S+)?")
@@ -34,19 +35,20 @@ class FileList(list[str]):
 
     Attributes:
         passed_over: What else was there.
-        members: For archives of which only some members are wanted, their pattern.
+        members: For archives of which only some members are wanted, their pattern. It goes by the place in the list,
+            since an archive may be there twice.
         for_builder: A builder has checked the options against all its splits, and tells of losses with the rows.
     """
 
     def __init__(self, files: Iterable[str] = (), passed_over: Iterable[PassedOver] = ()) -> None:
         super().__init__(files)
         self.passed_over, self.for_builder = list(passed_over), False
-        self.members: dict[str, str] = {}
+        self.members: dict[int, str] = {}
 
     def add(self, other: "FileList") -> None:
+        self.members |= {len(self) + index: pattern for index, pattern in other.members.items()}
         self.extend(other)
         self.passed_over += other.passed_over
-        self.members |= other.members
 
 
 def _shared_end(path: str, other: str) -> int:
@@ -129,7 +131,9 @@ def _remote(folders: Iterable[Remote]) -> tuple[dict[str, int], list[PassedOver]
 def _corpus(sizes: Mapping[str, int], passed: list[PassedOver]) -> tuple[FileList, bool]:
     """Also whether it is source code."""
     files, more, is_code = sorted_out(sizes, lambda path: path in sizes or os.path.exists(path))
-    return FileList(files, sorted(passed + more)), is_code
+    stale = left_from_saving(files, sizes)
+    more += [PassedOver(shown(path), "not listed in state.json", sizes[path]) for path in stale]
+    return FileList((path for path in files if path not in stale), sorted(passed + more)), is_code
 
 
 class _Folder:
@@ -143,6 +147,8 @@ class _Folder:
     def _names(self, config: str | None) -> dict[str, list[str]]:
         if self._is_code and not self._configs and config is None:  # its tests are no test split
             return {"train": list(self._by_name)}
+        if not self._configs and config is None and (saved := saved_splits(self.path, self._sizes)):
+            return {split: [name for name in self._by_name if name.startswith(f"{split}/")] for split in saved}
         return splits_of(self.path, list(self._by_name), self._configs, config)
 
     def splits(self, config: str | None) -> dict[str, FileList]:
@@ -176,6 +182,25 @@ def _remote_matches(pattern: Remote) -> FileList:
     return _corpus(*((cast(dict[str, int], files), []) if files else _remote(folders)))[0]
 
 
+def _folders_from(folder: str, above: frozenset[str] = frozenset()) -> Iterator[str]:
+    if (real := os.path.realpath(folder)) not in above:
+        yield folder
+        for name in glob.iglob("*/", root_dir=folder):
+            yield from _folders_from(os.path.join(folder, name), above | {real})
+
+
+def _hits(pattern: str, base: str) -> Iterator[str]:
+    """As `glob`, whose `**` would follow links that lead back, in ever more combinations."""
+    before, *after = re.split(r"(?<![^/])\*\*(?:/|$)", pattern, maxsplit=1)
+    for hit in (
+        [os.path.join(base, hit) for hit in glob.iglob(before, root_dir=base or None)] if before else [base or "."]
+    ):
+        if after:
+            yield from chain.from_iterable(_hits(after[0] or "*", folder) for folder in _folders_from(hit))
+        else:
+            yield hit
+
+
 def matches(pattern: PathLike, base: PathLike = "", storage: StorageOptions = None) -> FileList:
     """The absolute paths or URLs of the corpus that a path, folder or glob pattern stands for, sorted."""
     if not isinstance(pattern, str | os.PathLike):
@@ -184,7 +209,7 @@ def matches(pattern: PathLike, base: PathLike = "", storage: StorageOptions = No
         return FileList([pattern])
     if chained := MEMBERS.fullmatch(os.fspath(pattern)):
         archives = matches(chained[2], base, storage)
-        archives.members = dict.fromkeys(archives, chained[1] or "**")
+        archives.members = dict.fromkeys(range(len(archives)), chained[1] or "**")
         return archives
     name = os.path.expanduser(pattern).removeprefix("file://")
     if is_url(name):
@@ -199,16 +224,14 @@ def matches(pattern: PathLike, base: PathLike = "", storage: StorageOptions = No
         return _Folder(path).as_one_split()
     if os.path.exists(path):
         raise InputError(f"{shown(path)} is a pipe or a device, which cannot be read twice. Save it as a file first.")
-    # A walk, unlike a glob, notices a link that leads back.
-    hits = glob.iglob(re.sub(r"/\*\*(/\*)?$", "/", name), root_dir=base, recursive=True)
-    paths = [os.path.abspath(os.path.join(base, hit)) for hit in hits]
+    paths = list(map(os.path.abspath, _hits(re.sub(r"/\*\*(/\*)?$", "/", name), base)))
     return _corpus(*_local([each for each in paths if not os.path.isdir(each)] or paths))[0]
 
 
 def all_files(pattern: str, storage: StorageOptions = None) -> list[str]:
     """Whatever a URL or a local path names, with nothing passed over."""
     if not is_url(pattern):
-        return glob.glob(pattern, recursive=True) or [pattern] * os.path.exists(pattern)
+        return list(_hits(pattern, "")) or [pattern] * os.path.exists(pattern)
     files, folders = listing.matching(Remote.of(pattern, storage))
     return sorted(files or (file for folder in folders for file in listing.below(folder)))
 

@@ -51,6 +51,7 @@ MAGIC = {
     "wet": rb"WARC/\d\.\d+\r?\n",
 }
 BINARY = re.compile(
+    rb"\x80[\x02-\x05]|"  # a pickle
     rb"%PDF-\d|\x89PNG|\xff\xd8\xff|GIF8[79]a|\x7fELF|\x93NUMPY|SQLite format 3|7z\xbc|Rar!\x1a|\x04\x22M\x18"
 )
 POINTERS = {
@@ -180,6 +181,16 @@ def _refuse(path: str, what: str, format: str) -> NoReturn:
     )
 
 
+def _starts_a_table(text: str, delimiter: str, column: str) -> bool:
+    """A header with spaces in it could be a sentence, unless the next line has as many cells."""
+    first, _, rest = text.lstrip("\r\n").partition("\n")
+    if column.lower() not in first.lower() or len(cells := [each.strip('"\r') for each in first.split(delimiter)]) < 2:
+        return False
+    is_followed = rest.partition("\n")[0].count(delimiter) >= len(cells) - 1
+    name = r"([\w.#-][\w .:#-]{0,39})?" if is_followed else r"[\w.-]{0,40}"
+    return column.lower() in map(str.lower, cells) and all(re.fullmatch(name, cell) for cell in cells)
+
+
 def _textual(path: str, name: str | None, text: str, options: RecordOptions) -> str:
     """The format of a file that has no magic bytes. `name` is what the user or the extension says."""
     first = text.lstrip("\r\n").partition("\n")[0]
@@ -195,13 +206,8 @@ def _textual(path: str, name: str | None, text: str, options: RecordOptions) -> 
         if name and column is None and not options.field:
             _refuse(path, "JSON", "json")
         return "objects" if options.field else found
-    for format, delimiter in (("tsv", "\t"), ("csv", ",")):
-        cells = [cell.strip('"\r') for cell in first.split(delimiter)] if (column or "text") in first else []
-        if (
-            len(cells) > 1
-            and (column or "text") in cells
-            and all(re.fullmatch(r"[\w.-]{0,40}", cell) for cell in cells)
-        ):
+    for format, delimiter in (("tsv", "\t"), ("csv", ","), ("csv", ";"), ("csv", "|")):
+        if _starts_a_table(text, delimiter, column or "text"):
             _refuse(path, "a table", format)
     return "text"
 

@@ -88,9 +88,9 @@ class Span(NamedTuple):
     @classmethod
     def unhashed(cls, files: FileList) -> list["Span"]:
         """Whole files, for reading that stores nothing. Their formats are told when they are read."""
-        stamps = zip(files, Stamp.of_all(files), strict=True)
         return [
-            cls(path, UNKNOWN, each, Extent(0, each.size, ""), files.members.get(path, "")) for path, each in stamps
+            cls(path, UNKNOWN, stamp, Extent(0, stamp.size, ""), files.members.get(index, ""))
+            for index, (path, stamp) in enumerate(zip(files, Stamp.of_all(files), strict=True))
         ]
 
     @property

@@ -90,11 +90,11 @@ class _Planner:
         settled = {path for path, memory in known if memory.stamp.vouches and not memory.stamp.is_recent}
         each: Any = concurrently if any(isinstance(path, Remote) for path in paths) else map
         found = each(lambda file: self._learned(*file), known)
-        for (path, memory), (format, extents, new) in zip(known, found, strict=True):
+        for index, ((path, memory), (format, extents, new)) in enumerate(zip(known, found, strict=True)):
             if new:
                 memo.remember(path, new)
             advance(1)
-            if (pattern := paths.members.get(path, "")) and format.name not in ARCHIVES:
+            if (pattern := paths.members.get(index, "")) and format.name not in ARCHIVES:
                 raise OptionError(f"{shown(path)} is no zip or tar archive, so it has no members. Name it alone.")
             whole = Span(path, format, memory.stamp, Extent(0, memory.stamp.size, extents[0].digest))
             # Dividing a file gains nothing where it was tokenized whole before.

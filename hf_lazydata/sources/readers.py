@@ -59,7 +59,7 @@ def read_file(scan: Scan, format: Format, members: str = "") -> Iterator[Batch]:
 
 def formats_among(files: FileList, options: ReadOptions) -> Iterator[str]:
     """Of each file, and of each member of an archive. A file is opened only if its name leaves doubt."""
-    for path in files:
+    for index, path in enumerate(files):
         name = named_format(path)
         if name not in (None, "text", *ARCHIVES) and not options.input_format:
             yield str(name)
@@ -68,4 +68,4 @@ def formats_among(files: FileList, options: ReadOptions) -> Iterator[str]:
         else:
             scan = Scan(path, Extent(0, Stamp.of(path).size, ""), format.compression, options, Wanted(), Tally())
             with archives.explaining(scan, format):
-                yield from (found.name for _, found in archives.members(scan, format, files.members.get(path, "")))
+                yield from (found.name for _, found in archives.members(scan, format, files.members.get(index, "")))

@@ -15,17 +15,8 @@ from hf_lazydata.errors import InputError, OptionError, shown
 from hf_lazydata.io.remote import Remote
 
 # What a card may tell the loaders of datasets, and our readers would not notice in the files.
-READER_SETTINGS = (
-    "filters",
-    "sample_by",
-    "names",
-    "column_names",
-    "header",
-    "skiprows",
-    "skipfooter",
-    "nrows",
-    "comment",
-)
+READER_SETTINGS = """filters sample_by names column_names header skiprows skipfooter nrows comment quotechar quoting
+    escapechar doublequote skipinitialspace lineterminator keep_linebreaks""".split()
 KEYWORD = re.compile("|".join(["^data/", *(word for words in SPLIT_KEYWORDS.values() for word in words)]))
 
 

@@ -55,7 +55,8 @@ class _LongText:
 
 def read(scan: Scan, *, any_line_end: bool = True) -> Iterator[Batch]:
     if not scan.wanted.only_text:
-        raise scan.error(None, BadRecord("plain text has no fields", "Use JSON, CSV, Parquet or Arrow files"))
+        remedy = "Use JSON, CSV, Parquet or Arrow files, or say what this is, as with input_format='tsv'"
+        raise scan.error(None, BadRecord("plain text has no fields", remedy))
     scan.any_line_end = any_line_end
     separator = (scan.options.boundary or "").encode()
     long = _LongText(scan, 1, scan.extent.context) if scan.extent.context else None

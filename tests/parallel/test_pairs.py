@@ -101,3 +101,21 @@ def test_an_unknown_start_is_asked_for(tmp_path):
     with pytest.raises(lazy.OptionError, match="decoder_start_token_id="):
         first_batch(tmp_path, tokenizer := edited(ROBERTA, lambda _: None))
     assert first_batch(tmp_path, tokenizer, decoder_start_token_id=7)[0][0, 0] == 7
+
+
+def test_test_pairs_stay_in_step_with_their_lines(tmp_path):
+    files = {"source": write(tmp_path / "a", "one\n\nthree\n\n\n"), "target": write(tmp_path / "b", "eins\n\ndrei\n\n")}
+    splits = load_dataset(
+        "parallel_text", **{side: {"train": f, "test": f} for side, f in files.items()}, tokenizer=load(T5)
+    )
+    assert splits["test"]["input_ids"][:] == load(T5)(["one", "", "three"])["input_ids"] and len(splits["train"]) == 2
+
+
+def test_files_are_paired_by_their_names(tmp_path):
+    for name, text in {"news.en": "one", "news.de": "eins", "news.de-en.en": "two", "news.de-en.de": "zwei"}.items():
+        write(tmp_path / name, text)
+    files = {"source": f"{tmp_path}/*.en", "target": f"{tmp_path}/*.de"}
+    found = load_dataset("parallel_text", **files, tokenizer=load(T5), split="train")
+    assert [found[name][:] for name in ("input_ids", "labels")] == [
+        load(T5)(texts)["input_ids"] for texts in (["two", "one"], ["zwei", "eins"])
+    ]

@@ -91,3 +91,13 @@ def test_damage_and_depth(tmp_path, tiny):
 def test_a_remote_archive(s3, tiny, pack):
     s3.fs.pipe(url := f"{s3.bucket}/a", pack({"a.parquet": parquet(TEXTS), "b.jsonl": jsonl(TEXTS)}))
     assert texts_of(lazy.tokenize(url, tiny, storage_options=s3.options), tiny) == TEXTS * 2
+
+
+@BOTH
+@pytest.mark.parametrize("options", [{}, {"max_tokens": 999}], ids=str)
+def test_an_archive_that_is_named_twice(tmp_path, tiny, pack, options):
+    path = write(tmp_path / "a", pack({"d/train.jsonl": jsonl(["one"]), "d/test.jsonl": jsonl(["two", "three"])}))
+    chosen = [f"zip://d/{name}.jsonl::{path}" for name in ("train", "test")]
+    assert texts_of(lazy.tokenize(chosen, tiny, **options), tiny) == ["one", "two", "three"]
+    with pytest.raises(lazy.InputError, match=r"no member matches 'train\.jsonl'"):
+        lazy.tokenize([*chosen, f"zip://train.jsonl::{path}"], tiny, **options)

@@ -47,6 +47,16 @@ def loaded(tiny):
 
 COMPANY = ["LICENSE", "LICENSE.txt", "SHA256SUMS", "00.jsonl.md5", "_SUCCESS", "00.done", "download.sh", "make_test.py"]
 COMPANY += ["job.log", "README.md", "logo.png", "01.jsonl.part", ".gitattributes"]
+COMPANY += [
+    "LICENSE-CC-BY-SA-4.0.txt",
+    "DATA_LICENSE",
+    "MIT-LICENSE",
+    "md5.txt",
+    "00.jsonl.sha256sum",
+    "MANIFEST",
+    "DONE",
+]
+COMPANY += ["checksums.json", "notes.md", "stats.txt", "libfast.so"]
 
 
 @pytest.mark.parametrize("how", ["data_dir", "data_files", "pattern"])
@@ -70,7 +80,7 @@ def test_a_script_beside_text_files_and_a_file_that_is_named(folder, loaded):
 @pytest.mark.parametrize("how", ["data_dir", "data_files"])
 def test_source_code_is_a_corpus(folder, loaded, how):
     code = ["Makefile", "docs/guide.md", "license.py", "src/__tests__/a.js", "src/main.c", "tests/test_a.py"]
-    path = folder(*code, "src/__pycache__/a.pyc", ".git/config", "icon.png")
+    path = folder(*code, "src/__pycache__/a.pyc", ".git/config", "icon.png", "package.json")
     assert loaded(**{how: str(path)}) == {"train": code}
 
 
@@ -124,7 +134,40 @@ def test_a_saved_dataset_that_was_mapped(tmp_path, loaded):
     assert loaded(data_files=str(tmp_path / "saved")) == {"train": ["one", "two"]}
 
 
-@pytest.mark.parametrize("end", ["", "/**", "/*/*.jsonl"])
+@pytest.mark.parametrize("end", ["", "/*.arrow"])
+@pytest.mark.parametrize("is_remote", [False, True])
+def test_only_the_files_of_the_last_save_count(tmp_path, loaded, s3, end, is_remote):
+    Dataset.from_dict({"text": ["old", "older"]}).save_to_disk(path := tmp_path / "saved", num_shards=2)
+    Dataset.from_dict({"text": ["new"]}).save_to_disk(path)
+    datasets.load_from_disk(path).map(lambda row: {"size": 1}, cache_file_name=str(path / "mapped.arrow"))
+    s3.fs.put(str(path), url := f"{s3.bucket}/saved", recursive=True)
+    place, storage = (url, {"storage_options": s3.options}) if is_remote else (path, {})
+    assert loaded(data_files=f"{place}{end}", **storage) == {"train": ["new"]}
+
+
+@pytest.mark.parametrize("splits", [["train", "holdout"], ["en", "de"], ["train", "test", "unsupervised"]])
+def test_the_splits_of_a_saved_dataset_dict(tmp_path, loaded, tiny, splits):
+    datasets.DatasetDict({name: Dataset.from_dict({"text": [name]}) for name in splits}).save_to_disk(tmp_path / "d")
+    assert loaded(data_dir=str(tmp_path / "d")) == {name: [name] for name in splits}
+    with pytest.raises(lazy.OptionError, match="would be mixed"):
+        lazy.tokenize(tmp_path / "d", tiny)
+
+
+def test_data_that_is_named_like_company(folder, loaded):
+    names = ["authors_note.txt", "citation_12.txt", "license_001.txt", "news.so", "notes.txt", "notice_001.txt"]
+    assert loaded(data_files=str(folder(*names, "LICENSES/MIT.txt"))) == {"train": names}
+
+
+def test_a_card_that_sets_a_quote_is_refused(folder, loaded):
+    write(
+        (path := folder("a.csv")) / "README.md",
+        "---\nconfigs:\n- {config_name: a, data_files: a.csv, quotechar: x}\n---",
+    )
+    with pytest.raises(lazy.OptionError, match="sets quotechar='x'"):
+        loaded(data_dir=str(path))
+
+
+@pytest.mark.parametrize("end", ["", "/**", "/*/*.jsonl", "/**/*.jsonl"])
 def test_links(folder, loaded, tiny, end):
     path = folder("v2/a.jsonl")
     for link, target in {"latest": "v2", "v2/up": "..", "v2/again": "..", "v2/self.jsonl": "self.jsonl"}.items():
@@ -149,7 +192,8 @@ def test_a_load_says_what_it_lost(tmp_path, tiny, caplog, streaming):
         (line,) = lines([None] * 9 + ["a"])
         assert "a.jsonl: of 10 documents, 9 dropped (9 null)" in line
         (line,) = lines([text := "the keeper " * 9])
-        assert f"({len(oracle.ids(tiny, text)) - 7} truncated)" in line
+        count = len(oracle.ids(tiny, text))
+        assert f"({count - 7} truncated)" in line and f"of {count + streaming} tokens" in line
 
 
 def test_a_language_code_is_no_script(tmp_path, tiny):

@@ -1,6 +1,7 @@
 """A file is read as what it is, or refused with its cause and the option that reads it."""
 
 import json
+import pickle
 import random
 
 import pytest
@@ -153,3 +154,17 @@ def test_parallel_text_is_looked_at_too(tmp_path):
     for data, message in ((POINTER, "git lfs pull"), (jsonl(TEXTS), "holds jsonl")):
         with pytest.raises(lazy.InputError, match=message):
             lazy.prepare_parallel(None, source=(path := write(tmp_path / "a.en", data)), target=path)
+
+
+@pytest.mark.parametrize("table", ["ID,Text\n1,a", "Review Id\ttext\n1\ta", "id;text\n1;a", "id|text\n1|a"])
+def test_a_table_under_another_name_is_never_one_document(tmp_path, tiny, table):
+    with pytest.raises(lazy.InputError, match="named as a table, but starts like it") as refusal:
+        lazy.tokenize(path := write(tmp_path / "a.txt", table), tiny)
+    store = lazy.tokenize(path, tiny, input_format="tsv" if "'tsv'" in str(refusal.value) else "csv")
+    assert [tiny.decode(ids[1:-1]) for ids in store] == ["a"]
+
+
+def test_a_sentence_is_no_header_and_a_pickle_no_text(tmp_path, tiny):
+    assert len(lazy.tokenize(write(tmp_path / "a.txt", "Of all words,text,is the plainest\nand so on"), tiny)) == 1
+    with pytest.raises(lazy.InputError, match="is binary"):
+        lazy.tokenize(write(tmp_path / "a.pkl", pickle.dumps(["many words " * 99])), tiny)

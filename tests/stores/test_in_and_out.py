@@ -187,5 +187,5 @@ def test_an_export_cannot_name_files_outside_its_folder(tmp_path):
     assert lazy.open_store(tmp_path / "a")[0].tolist() == [1, 2]
     shard["name"] = f"../b/train/{next((tmp_path / 'b/train').glob('*.arrow')).name}"
     file.write_text(json.dumps(manifest))
-    with pytest.raises(lazy.NotFoundError):
+    with pytest.raises(FileNotFoundError, match="no store at"):
         lazy.open_store(tmp_path / "a")
