@@ -68,6 +68,11 @@ LAYOUTS = [
     ),
     ({"instruction": "Two?", "input": "", "output": "2", "history": [["One?", "1"]], "system": "Brief."}, BRIEF),
     ({"instruction": "Add.", "input": "1, 1", "output": "2"}, turns("user", "Add.\n\n1, 1", "assistant", "2")),
+    ({"instruction": "One?", "output": "1", "prompt": "Below is a question."}, TWO[:2]),
+    ({"prompt": json.dumps(TWO[:1]), "completion": json.dumps(TWO[1:2])}, TWO[:2]),
+    ({"prompt": "A chat?", "completion": json.dumps(TWO)}, turns("user", "A chat?", "assistant", json.dumps(TWO))),
+    ({"messages": [TWO[0], {"role": "assistant", "tool_call": CALLED[1]["tool_calls"][0]}, *CALLED[2:]]}, CALLED),
+    ({"messages": [TWO[0], json.loads(json.dumps(CALLED[1]).replace("arguments", "args")), *CALLED[2:]]}, CALLED),
     ({"messages": TWO, "system": "Brief.", "prompt": "One?"}, BRIEF),
     ({"messages": [*turns("developer", "Brief."), *TWO]}, BRIEF),
     ({"messages": [TWO[0], call('{"port": "North"}') | {"content": None}, *CALLED[2:]]}, CALLED),
@@ -125,3 +130,33 @@ def test_lists_in_a_tables_prompt_are_messages(tmp_path):
         (ids_of(TWO), "2<|im_end|>"),
         (ids_of(turns("user", "[{1}]", "assistant", "2")), "2<|im_end|>"),
     ]
+
+
+def test_an_answer_in_json_is_no_list_of_messages(tmp_path):
+    with (path := tmp_path / "a.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([["prompt", "completion"], ["Staff?", answer := '[{"name": "A", "role": "nurse"}]']])
+    assert stored(path) == [(ids_of(turns("user", "Staff?", "assistant", answer)), f"{answer}<|im_end|>")]
+
+
+@pytest.mark.parametrize(
+    ("record", "message"),
+    [
+        ({"prompt": "One?", "completion": None}, "'completion' is missing"),
+        ({"messages": turns("user", "?", "assistant", [{"type": "thinking", "text": "Hm."}])}, "not text .'thinking'"),
+        ({"messages": turns("user", [{"type": "image", "text": ""}], "assistant", "A cat.")}, "not text .'image'"),
+        ({"messages": [TWO[0], TWO[1] | {"function_calls": "f(a=1)"}]}, "ignores 'function_calls'"),
+    ],
+)
+def test_what_would_be_learned_wrongly_is_refused(tmp_path, record, message):
+    with pytest.raises(lazy.InputError, match=f"line 1: .*{message}"):
+        stored(write_records(tmp_path / "a.jsonl", [record]))
+
+
+def test_calls_as_text_and_a_template_that_is_not_jinja():
+    chat = [{"messages": [TWO[0], {"role": "assistant", "content": None, "function_calls": "f(a=1)"}]}]
+    store = lazy.tokenize_chats(
+        chat, load(SMOLLM), chat_template=TEMPLATE.replace("m.content", "m.content ~ m.function_calls")
+    )
+    assert load(SMOLLM).decode(store[0][store.column("loss_mask").get(0) == 1]) == "f(a=1)<|im_end|>"
+    with pytest.raises(lazy.OptionError, match=r"not valid Jinja \(line 1"):
+        lazy.tokenize_chats([{"messages": TWO}], load(SMOLLM), chat_template="{{ m.content }", on_bad_records="skip")

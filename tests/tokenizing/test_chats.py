@@ -169,7 +169,7 @@ def test_a_template_that_cannot_be_masked_is_refused(tmp_path, text, message):
         ({"messages": HELLO, "chat_template_kwargs": {"chat_template": "{{ 1 }}"}}, "no variable of a template"),
         ({"messages": [{"role": "user", "content": 5}]}, "is not a string"),
         ({"messages": [{"role": "user", "content": "\ud800"}]}, "lone surrogate"),
-        ({"prompt": "a", "completion": None}, "'completion' is not a list"),
+        ({"prompt": "a", "completion": None}, "'completion' is missing"),
     ],
 )
 def test_a_bad_chat_is_located_or_skipped_alone(tmp_path, record, message):

@@ -25,7 +25,8 @@ BESIDE = ("system", "tools", "functions", "documents", "chat_template_kwargs")
 NO_VARIABLES = """conversation messages chat_template add_generation_prompt continue_final_message tokenize padding
     truncation max_length return_tensors return_dict return_assistant_tokens_mask tokenizer_kwargs self
     sanitize_control_tokens""".split()
-LISTS_MESSAGES = re.compile(r"""\s*\[\s*\{.*?["'](role|from)["']\s*:""", re.DOTALL)
+LISTS_MESSAGES = re.compile(rf"""\s*\[\s*\{{.*?["'](role|from)["']\s*:\s*["']({"|".join(ROLES)})["']""", re.I | re.S)
+TEXT_PARTS = ("text", "input_text", "output_text")
 
 
 class Chat(NamedTuple):
@@ -77,6 +78,11 @@ def _call(call: dict[str, Any]) -> dict[str, Any]:
     """With its arguments as an object. OpenAI writes them as a string."""
     if not isinstance(function := call.get("function", call), dict) or not isinstance(function.get("name"), str):
         raise BadRecord("a tool call has no 'name'")
+    if function.get("arguments") is None:  # as LangChain, Llama and Anthropic name them
+        for name in [name for name in ("args", "parameters", "input") if function.get(name) is not None][:1]:
+            function = {
+                "arguments" if key == name else key: each for key, each in function.items() if key != "arguments"
+            }
     if isinstance(arguments := function.get("arguments"), str):
         function = function | {"arguments": _parsed(arguments.strip() or "{}", "the 'arguments' of a tool call")}
     return call | {"function": function} if "function" in call else function
@@ -86,13 +92,29 @@ def _content(content: Any) -> Any:
     if isinstance(content, list):
         parts = [{"type": "text", "text": each} if isinstance(each, str) else each for each in content]
         for part in parts:
-            if not isinstance(part, dict) or not isinstance(part.get("text"), str):
-                kind = part.get("type") if isinstance(part, dict) else part
+            kind = part.get("type") or "text" if isinstance(part, dict) else part
+            if kind not in TEXT_PARTS or not isinstance(part.get("text"), str):
                 raise BadRecord(f"a message has a part that is not text ({str(kind)[:40]!r})", "Keep only its text")
         return [{"type": "text", "text": part["text"]} for part in parts]
     if not isinstance(content, str):
         raise BadRecord("the 'content' of a message is not a string")
     return content
+
+
+def _prompt_and_completion(record: dict[str, Any], in_table: bool) -> tuple[list[Message], int, bool]:
+    """A text that lists messages stands for them in a table, which has no lists, or if the other side does too."""
+    given = {name: record.get(name) for name in ("prompt", "completion")}
+    for name in (name for name, value in given.items() if value is None):
+        raise BadRecord(f"{name!r} is missing")
+    are_lists = [not isinstance(value, str) or bool(LISTS_MESSAGES.match(value)) for value in given.values()]
+    prompt, completion = (
+        [{"role": role, "content": value}]
+        if isinstance(value, str) and not (is_list and (in_table or all(are_lists)))
+        else _objects(value, repr(name))
+        for (name, value), role, is_list in zip(given.items(), (USER, ASSISTANT), are_lists, strict=True)
+    )
+    is_two_texts = [each and each[0].get("content") for each in (prompt, completion)] == list(given.values())
+    return prompt + completion, len(prompt), is_two_texts
 
 
 @dataclass(frozen=True)
@@ -136,6 +158,12 @@ class ChatReader:
         if functions := _parsed(functions, "a function call"):
             each = functions if isinstance(functions, list) else [functions]
             more["tool_calls"] = [{"type": "function", "function": function} for function in each]
+        if call := _parsed(more.pop("tool_call", None) or None, "'tool_call'"):
+            more["tool_calls"] = call if isinstance(call, list) else [call]
+        if more.get("function_calls"):  # OLMo 3 has them as text
+            if "function_calls" not in self.template:
+                raise BadRecord("the chat template ignores 'function_calls'", "Write them as 'tool_calls'")
+            content = content or ""
         if calls := _objects(more.pop("tool_calls", None) or [], "'tool_calls'"):
             more["tool_calls"] = list(map(_call, calls))
         if message["role"] == TOOL and isinstance(content, dict):
@@ -149,13 +177,9 @@ class ChatReader:
         for name in [self.column] if self.column else MESSAGE_COLUMNS:
             if _is_given(record.get(name)):
                 return _objects(record.get(name), repr(name)), 0, False
-        if _is_given(record.get("prompt")) or _is_given(record.get("completion")):
-            sides = []
-            for name, role in (("prompt", USER), ("completion", ASSISTANT)):
-                is_text = isinstance(value := record.get(name), str) and not (in_table and LISTS_MESSAGES.match(value))
-                sides.append([{"role": role, "content": value}] if is_text else _objects(value, repr(name)))
-            is_two_texts = [each and each[0].get("content") for each in sides] == [record.get("prompt"), value]
-            return sides[0] + sides[1], len(sides[0]), is_two_texts
+        is_alpaca = _is_given(record.get("output")) and _is_given(record.get("instruction"))
+        if _is_given(record.get("completion")) or (_is_given(record.get("prompt")) and not is_alpaca):
+            return _prompt_and_completion(record, in_table)
         if not (_is_given(record.get("instruction")) or _is_given(record.get("output"))):
             return None
         history = _parsed(record.get("history") or [], "'history'")

@@ -177,6 +177,11 @@ class Replies:
         self._template = template
         self._plan = lru_cache(SHAPES_KEPT)(self._plan_for)
         self._framing = lru_cache(SHAPES_KEPT)(self._framing_in)
+        self._top = lru_cache(SHAPES_KEPT)(self._top_of)
+
+    def _top_of(self, shapes: tuple[Shape, ...], variables: str) -> str:
+        """The rendering of a chat's first messages, which end with a reply."""
+        return _Rule(self._template, Outline.of(shapes, variables)).row(len(shapes), ends_with_reply=True).text
 
     def _framing_in(self, shapes: tuple[Shape, ...], variables: str, index: int) -> tuple[str, str] | None:
         """The text from the marker before a reply to its start, and from its last to its end, if it stays as it is."""
@@ -208,7 +213,7 @@ class Replies:
             row.spans[index] = ends[index - 1] + len(lead), ends[index] + len(tail)
         # A late message may still change the top, as a second system prompt does.
         first = min(framings)
-        if not row.text.startswith(rule.row(first + 1, ends_with_reply=True).text[: row.spans[first][1]]):
+        if not row.text.startswith(self._top(shapes[: first + 1], variables)[: row.spans[first][1]]):
             return None
         is_stopped = not row.stop or len(shapes) - 1 in learned
         return row._replace(spans={index: row.spans[index] for index in learned}) if is_stopped else None

@@ -10,6 +10,9 @@ from functools import cache, cached_property
 from itertools import product, takewhile
 from typing import Any, NamedTuple
 
+from jinja2 import TemplateSyntaxError
+
+from hf_lazydata.errors import OptionError, shown
 from hf_lazydata.sources.columns import BadRecord
 from hf_lazydata.tokenizing.chats.outline import MARKER, SLOT, Outline, Shape, Shaper
 from hf_lazydata.tokenizing.chats.records import ASSISTANT, ROLES, SYSTEM, TOOL, USER, Message
@@ -87,6 +90,9 @@ class Template:
         given = self._variables | variables | {"chat_template": self._marked if marked else self._text}
         try:
             return self._tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=prompt, **given)
+        except TemplateSyntaxError as error:
+            cause = f"line {error.lineno}: {shown(error.message or '')}"
+            raise OptionError(f"The chat template is not valid Jinja ({cause}). Mend it.") from None
         except Exception as error:
             raise Refusal(f"the chat template refuses this chat ({str(error)[:200]!r})") from error
 
