@@ -7,6 +7,7 @@ They do not show what a C library opens, so the caller also names the paths that
 import glob
 import importlib.util
 import os
+import re
 import site
 import stat
 import sys
@@ -30,7 +31,7 @@ from hf_lazydata.errors import ChangedInputError, InputError, shown, without_cre
 from hf_lazydata.io.files import Stamp, digest_of
 from hf_lazydata.io.service import is_url
 
-What = Literal["file", "listing", "tree", "module", "url"]
+What = Literal["file", "listing", "tree", "pattern", "module", "url", "cwd"]
 # Of more files than this, only the stamps are kept. Touching one of them then counts as a change.
 MOST_HASHED = 256
 WRITING = os.O_WRONLY | os.O_RDWR
@@ -120,7 +121,10 @@ class Watcher:
 
     def state(self, what: What, path: str) -> str:
         if (what, path) not in self._known:
-            found = self.url_state(path) if what == "url" else self._folder_state(path, deep=what == "tree")
+            if what == "pattern":
+                found = key_of(sorted(map(_name, glob.glob(path, recursive=True))))
+            else:
+                found = self.url_state(path) if what == "url" else self._folder_state(path, deep=what == "tree")
             self._known[what, path] = found
         return self._known[what, path]
 
@@ -129,13 +133,15 @@ class Watcher:
         path = read.path
         if read.what == "module" and path in _running:
             return None if _running[path].digest == read.digest else _running[path].digest
+        if read.what == "cwd":
+            return None if path == os.getcwd() else _name(os.getcwd())
         if read.what not in ("file", "module"):
             now = self.state(read.what, path)
             return uuid.uuid4().hex if now == UNKNOWN else None if now == read.state else now
         if (now := _state(stamp := _stamp(path))) == read.state:
             return None
         if stamp and read.digest:
-            with suppress(InputError):
+            with suppress(OSError, InputError):
                 now = self.digest(path, stamp)
         return None if read.digest and now == read.digest else now
 
@@ -161,22 +167,31 @@ class Recording:
         self._written: set[str] = set()
         self.reads: list[Read] = []
 
+    def _place(self, given: str) -> str:
+        """From another working folder, a relative path would lead to other files."""
+        if not os.path.isabs(given) and (os.path.exists(given) or next(glob.iglob(given), None)):
+            self._others["cwd", os.getcwd()] = ""
+        return os.path.abspath(given)
+
+    def _note(self, what: What, path: str) -> None:
+        self._others.setdefault((what, path), self._watcher.state(what, path))
+
     def name(self, path: str, *, folders: bool = True) -> None:
         """Count a file, a folder with all that is in it, a pattern or a URL as read."""
-        if stamp := _stamp(path):
-            self._files.setdefault(os.path.abspath(path), stamp)
-        elif is_url(path):
-            with _unrecorded():
-                self._others["url", path] = self._watcher.state("url", path)
-        elif os.path.isdir(path := os.path.abspath(path)):
-            if folders:
-                with _unrecorded():
-                    self._others["tree", path] = self._watcher.state("tree", path)
-        elif glob.has_magic(path) and not os.path.exists(path):
-            for found in glob.glob(path, recursive=True):
-                self.name(found)
-        elif path not in self._files:
-            self._files[path] = _stamp(path)
+        with _unrecorded():
+            if stamp := _stamp(path):
+                self._files.setdefault(self._place(path), stamp)
+            elif is_url(path):
+                self._note("url", path)
+            elif os.path.isdir(path):
+                if folders:
+                    self._note("tree", self._place(path))
+            elif glob.has_magic(path) and not os.path.exists(path):
+                self._note("pattern", self._place(path))
+                for found in glob.glob(path, recursive=True):
+                    self.name(found)
+            else:
+                self._files.setdefault(os.path.abspath(path), None)
 
     def _is_library_at_work(self, frame: FrameType | None) -> bool:
         """What a library reads while it is imported depends on whether it was imported before."""
@@ -186,7 +201,8 @@ class Recording:
             frame = frame.f_back
         return False
 
-    def _heard(self, event: str, path: str, flags: int, frame: FrameType) -> None:
+    def _heard(self, event: str, given: str, flags: int, frame: FrameType) -> None:
+        path = os.path.abspath(given)
         if f"{path}/".startswith(self._ignored) or threading.get_ident() in self._bystanders:
             return
         if str(frame.f_globals.get("__name__")).partition(".")[0] in SEARCHES_FOR_CODE:
@@ -197,11 +213,12 @@ class Recording:
             return
         if path in self._created or self._is_library_at_work(frame):
             return
+        self._place(given)
         if event == "sqlite3.connect":
             self._written |= (both := {path, f"{path}-wal"})
             self._files = {each: _stamp(each) for each in both} | self._files
         elif event != "open":
-            self._others.setdefault(("listing", path), self._watcher.state("listing", path))
+            self._note("pattern" if event == "glob.glob/2" else "listing", path)
         elif flags & (os.O_TRUNC | os.O_EXCL) and path not in self._files:
             self._created.add(path)
         else:
@@ -227,7 +244,7 @@ class Recording:
             if now and stamp and path not in self._written:
                 raise ChangedInputError.of(shown(path))
         elif stamp and len(self._files) <= MOST_HASHED:
-            with suppress(InputError):
+            with suppress(OSError, InputError):
                 digest = self._watcher.digest(path, stamp)
                 return Read("file", _name(path), UNKNOWN if stamp.is_recent else _state(stamp), digest)
         return Read("file", _name(path), _state(stamp))
@@ -243,7 +260,8 @@ class Recording:
             for (what, path), state in self._others.items():
                 if what == "url" and state not in (UNKNOWN, self._watcher.url_state(path)):
                     raise ChangedInputError.of(shown(path))
-                if what == "url" or os.path.isdir(path) or state == key_of([]):  # or it was a temporary folder
+                folder = os.path.dirname(re.split(r"[*?[]", path)[0]) if what == "pattern" else path
+                if what == "url" or os.path.isdir(folder) or state == key_of([]):  # or it was a temporary folder
                     self.reads.append(Read(what, _name(without_credentials(path)), state))
             self.reads += _running.values()
 
@@ -262,18 +280,22 @@ def _unrecorded() -> Iterator[None]:
 
 
 def _hook(event: str, arguments: tuple[Any, ...]) -> None:
-    if event not in {"open", "os.listdir", "os.scandir", "sqlite3.connect"} or not _recordings:
+    if event not in {"open", "os.listdir", "os.scandir", "glob.glob/2", "sqlite3.connect"} or not _recordings:
         return
     if isinstance(given := arguments[0], int) or getattr(_inside, "is_busy", False):
         return
     path = os.fsdecode(given or ".")
     if event == "open" and not arguments[2] & WRITING and all(path in each._files for each in _recordings):
         return
+    if event == "glob.glob/2":  # its listings miss a file whose own name the pattern spells out
+        if not glob.has_magic(os.path.dirname(path)):
+            return
+        path = os.path.join(os.fsdecode(arguments[2] or ""), path)
     with _unrecorded():
         if event == "sqlite3.connect" and path.startswith("file:"):
             path = unquote(path.removeprefix("file:").removeprefix("//").partition("?")[0])
         for recording in list(_recordings):
-            recording._heard(event, os.path.abspath(path), arguments[2] if event == "open" else 0, sys._getframe(1))
+            recording._heard(event, path, arguments[2] if event == "open" else 0, sys._getframe(1))
 
 
 @cache

@@ -76,6 +76,7 @@ COLUMNS = {
     "inferred numbers": (None, [1] * 30 + [0.5]),
     "inferred nested": (None, [{"a": [1], "b": "x"}, {"a": [], "b": None}]),
     "inferred varied keys": (None, [{"k": 1}, {"j": 2}]),
+    "inferred, lacking a field late": (None, [{"k": 1, "j": 2}] * 1100 + [{"k": 1}]),
     "inferred images": (None, [picture]),
 }
 if hasattr(datasets, "Json"):

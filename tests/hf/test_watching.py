@@ -14,7 +14,7 @@ from hf_lazydata.io import watching
 from tests.support.texts import write
 
 SCRIPT = """
-import dataclasses, glob, importlib, os, sqlite3
+import dataclasses, functools, glob, importlib, os, sqlite3
 import datasets, hf_lazydata as lazy, pyarrow.parquet as pq
 from datasets.data_files import DataFilesPatternsDict
 {top}
@@ -75,19 +75,54 @@ def setting(folder, text):
     importlib.import_module("watched_settings").TEXT = text
 
 
+def in_a_subfolder(folder, text):
+    for name in ("one", "two", "six"):
+        (folder / "parts" / name).mkdir(parents=True, exist_ok=True)
+        (folder / "parts" / name / "a.txt").unlink(missing_ok=True)
+    write(folder / "parts" / text / "a.txt", text)
+
+
+def elsewhere(folder, text):
+    write(folder / text / "data/a.txt", text)
+    os.chdir(folder / text)
+
+
+def variable(folder, text):
+    os.environ["WATCHED"] = text
+
+
+GLOBBED = "''.join(open(each).read() for each in glob.glob({}))"
+ONCE = "@functools.cached_property\n    def text(self): return open('a.txt').read()"
 DEFAULT_FILES = 'BUILDER_CONFIGS = [Config("a", data_files=DataFilesPatternsDict.from_patterns(dict(train=[MORE])))]'
 CASES = {
     "an index": (indexed, {"text": "pq.read_table('data/' + open('data/index').read())['text'][0].as_py()"}),
     "a config option": (file("extra.txt"), {"text": "open(self.config.extra).read()"}),
     "an attribute": (file("a.txt"), {"attributes": "PATH = 'a.txt'", "text": "open(self.PATH).read()"}),
-    "a glob": (added, {"given": "'more/*'", "text": "''.join(open(each).read() for each in glob.glob(given))"}),
+    "a glob": (added, {"given": "'more/*'", "text": GLOBBED.format("given")}),
     "SQLite": (in_the_log, {"text": "sqlite3.connect('a.db').execute('select a from t').fetchone()[0]"}),
     "read at import": (file("a.txt"), {"top": "TEXT = open('a.txt').read()", "text": "TEXT"}),
     "imported in a method": (module("watched_in.side"), {"before": "from watched_in.side import TEXT", "text": "TEXT"}),
     "imported by name": (module("watched_x"), {"text": "importlib.import_module('watched_' + chr(120)).TEXT"}),
     "imported absolutely": (module("watched_top"), {"top": "import watched_top", "text": "watched_top.TEXT"}),
     "a setting": (setting, {"top": "import watched_settings", "text": "watched_settings.TEXT"}),
-    "the environment": (lambda _, text: os.environ.update(WATCHED=text), {"text": "os.environ['WATCHED']"}),
+    "the environment": (variable, {"text": "os.environ['WATCHED']"}),
+    "the environment by a constant": (variable, {"top": "NAME = 'WATCHED'", "text": "os.environ[NAME]"}),
+    "the environment in a property": (
+        variable,
+        {"attributes": "@property\n    def text(self): return os.getenv('WATCHED')", "text": "self.text"},
+    ),
+    "a glob over folders": (in_a_subfolder, {"text": GLOBBED.format("'parts/*/a.txt'")}),
+    "another working folder": (elsewhere, {"text": "open('data/a.txt').read()"}),
+    "loaded once": (file("a.txt"), {"attributes": ONCE, "text": "self.text"}),
+    "an open file": (file("a.txt"), {"given": "open('a.txt')", "text": "given.seek(0) or given.read()"}),
+    "a library and an attribute": (
+        indexed,
+        {"attributes": "PATH = 'data/a.parquet'", "text": "pq.read_table(self.PATH)['text'][0].as_py()"},
+    ),
+    "a library and a global": (
+        indexed,
+        {"top": "PATH = 'data/a.parquet'", "text": "pq.read_table(PATH)['text'][0].as_py()"},
+    ),
     "default data files": (
         added,
         {"attributes": DEFAULT_FILES, "text": "open(self.config.data_files['train'][0]).read()"},

@@ -21,7 +21,7 @@ from hf_lazydata.errors import ScriptError
 from hf_lazydata.hf.downloads import download_manager
 from hf_lazydata.hf.own_cache import OwnCacheBuilder, undefined_methods, with_its_own_config
 from hf_lazydata.hf.scripts.old_api import OldFeatures, adapter
-from hf_lazydata.hf.sharded.code import code_key, keeping_its_key
+from hf_lazydata.hf.sharded.code import code_key, constants_of, keeping_its_key
 from hf_lazydata.hf.sharded.inputs import arguments_key, named_paths
 from hf_lazydata.io.listing import names_in
 from hf_lazydata.io.service import is_url
@@ -147,7 +147,7 @@ class _WatchesInputs(Base):  # type: ignore[misc]
     def _download_and_prepare(self, *arguments: Any, **options: Any) -> None:
         with keeping_its_key(type(self)), self._recorded(self.config.data_dir, self.config.data_files):
             own = [vars(self.config), {name: each for name, each in vars(self).items() if name not in BUILDER_STATE}]
-            for path in (path for path in named_paths(own) if not is_url(path)):
+            for path in (path for path in named_paths([own, constants_of(type(self))]) if not is_url(path)):
                 cast(Recording, current_recording()).name(path, folders=False)
             super()._download_and_prepare(*arguments, **options)
 

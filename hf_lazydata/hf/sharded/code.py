@@ -7,8 +7,9 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from importlib.machinery import ModuleSpec
-from pathlib import Path
+from pathlib import Path, PurePath
 from types import CodeType
 from typing import Any
 
@@ -56,6 +57,8 @@ def _imports(spec: ModuleSpec) -> Iterator[str]:
 
 def _code_of(value: Any) -> Iterator[CodeType]:
     for member in vars(value).values() if inspect.isclass(value) else [value]:
+        if isinstance(member, property | cached_property):
+            member = member.fget if isinstance(member, property) else member.func
         if inspect.isfunction(function := getattr(member, "__func__", member)):
             yield function.__code__
 
@@ -121,8 +124,21 @@ def _settings(modules: list[str], names: set[str]) -> Iterator[tuple[str, str]]:
     )
 
 
+def _own_classes(cls: type[Any]) -> list[type[Any]]:
+    return [each for each in cls.__mro__ if not _is_framework(each.__module__)]
+
+
+def constants_of(cls: type[Any]) -> list[str]:
+    """The strings and paths among a class's attributes and the globals that its module's code names."""
+    values = []
+    for each in _own_classes(cls):
+        used, module = _names_used(each.__module__), sys.modules.get(each.__module__)
+        values += [*vars(each).items(), *((name, getattr(module, name, None)) for name in sorted(used))]
+    return [os.fspath(value) for name, value in values if isinstance(value, str | PurePath) and name[:2] != "__"]
+
+
 def code_key(cls: type[Any]) -> str:
-    own = [each for each in cls.__mro__ if not _is_framework(each.__module__)]
+    own = _own_classes(cls)
     homes = {each.__module__ for each in own}
     waiting = [name for each in own for name in _modules_used(each, set())]
     names = set(waiting)
@@ -149,7 +165,10 @@ def code_key(cls: type[Any]) -> str:
     ]
     what = f"the builder {cls.__name__}"
     running = sorted(name for name, spec in found.items() if spec and name in sys.modules)
-    values = list(_settings(running, names.union(*map(_names_used, running))))
+    names = names.union(*map(_names_used, running))
+    if not names.isdisjoint(["environ", "getenv"]):
+        names |= {f"'{constant}" for constant in constants_of(cls)}
+    values = list(_settings(running, names))
     key = key_of([value_key(each, what) for each in own], arguments_key(settings), modules, values)
     return _before_building.get(key, key)
 

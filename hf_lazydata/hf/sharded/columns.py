@@ -5,6 +5,7 @@ nothing, so it is skipped wherever a batch shows itself to be plain. Any other b
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -126,7 +127,11 @@ def inferred_column(name: str, values: Sequence[Any], known: Any) -> tuple[pa.Ar
         return pa.array(sequence), settled
     if not sequence.trying_int_optimization and (array := _scalars(values)) is not None:
         return array, generate_from_arrow_type(array.type)
-    return pa.array(sequence), sequence.get_inferred_type()
+    array, feature = pa.array(sequence), sequence.get_inferred_type()
+    if known is not None and holds_json(feature):  # objects that lack some fields still fit the earlier struct
+        with suppress(pa.ArrowException):
+            return pa.array(sequence := OptimizedTypedSequence(list(values), col=name)), sequence.get_inferred_type()
+    return array, feature
 
 
 def widened(known: datasets.Features, found: datasets.Features) -> datasets.Features:

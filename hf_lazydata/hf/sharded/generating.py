@@ -21,8 +21,9 @@ from hf_lazydata.base.keys import key_of
 from hf_lazydata.base.releases import ONLY_LOCAL_FILES, dumps, embed_table_storage, table_cast
 from hf_lazydata.errors import LazyDataError, log
 from hf_lazydata.hf.scripts import packaging
+from hf_lazydata.hf.sharded.carrying import with_carried
 from hf_lazydata.hf.sharded.columns import declared_column, inferred_column, keeper, widened
-from hf_lazydata.hf.sharded.inputs import named_paths, watcher_for
+from hf_lazydata.hf.sharded.inputs import named_paths, strings_in, watcher_for
 from hf_lazydata.io.progress import Advance, progress_bar
 from hf_lazydata.io.service import with_token
 from hf_lazydata.io.watching import Read, Recording
@@ -272,7 +273,10 @@ class Generate(Task[Units]):
                         f"If the items of {lists[0]!r} are independent, set DIVIDE = {lists[0]!r} on "
                         f"{type(self.builder).__name__}. Its builds then resume, and reuse what has not changed."
                     )
-        return Generated(data_bytes, recording.reads)
+        reads = recording.reads
+        if self.builder.DIVIDE:
+            reads = with_carried(type(self.builder), reads, strings_in(units.lists))
+        return Generated(data_bytes, reads)
 
 
 def _restored(scripts: dict[str, bytes], builder: bytes, embed: bool, options: BuildOptions) -> Generate:

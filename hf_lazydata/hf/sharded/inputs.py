@@ -83,6 +83,8 @@ def strings_in(value: object) -> Iterator[str]:
     for part in value.values() if isinstance(value, dict) else _parts(value) or ():
         if isinstance(part, str | PurePath):
             yield os.fspath(part)
+        elif isinstance(part, io.IOBase):
+            yield from strings_in([getattr(part, "name", None)])
         elif not isinstance(part, int | float):
             yield from strings_in(part)
 

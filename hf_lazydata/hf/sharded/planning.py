@@ -15,7 +15,7 @@ from hf_lazydata.base.keys import key_of
 from hf_lazydata.base.releases import _split_gen_kwargs
 from hf_lazydata.base.threads import concurrently
 from hf_lazydata.errors import OptionError, ScriptError, shown
-from hf_lazydata.hf.sharded.code import code_key
+from hf_lazydata.hf.sharded.code import code_key, constants_of
 from hf_lazydata.hf.sharded.generating import Generate, Generated, Units
 from hf_lazydata.hf.sharded.inputs import arguments_key, strings_in
 from hf_lazydata.io.service import is_url, unsigned
@@ -72,7 +72,7 @@ class JobPlanner:
             }
             given = {split: [file for file in files if file not in handed] for split, files in given.items()}
         task.named = [given, builder._watched]
-        task.mentioned = [options, state]
+        task.mentioned = [options, state, constants_of(type(builder))]
         self._base = task.key_for(
             code_key(type(builder)),
             arguments_key([options, state, task.named]),
