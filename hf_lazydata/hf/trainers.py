@@ -11,6 +11,8 @@ from hf_lazydata.errors import OptionError, log
 from hf_lazydata.loading.trainer_check import check_trainer
 from hf_lazydata.rows.dataset import MadeRows, with_table
 from hf_lazydata.rows.lazy_table import Joined, LazyTable
+from hf_lazydata.rows.mixture import Mixture
+from hf_lazydata.rows.shown import Sizing
 from hf_lazydata.rows.stream import Rank, shards_behind
 
 SFT_DEFAULT_LENGTH = 1024
@@ -33,53 +35,59 @@ def split_by_node(stock: Callable[..., Any], dataset: Any, rank: int, world_size
     return own
 
 
-def _sources(dataset: Any) -> list[MadeRows]:
+def _is_as_made(dataset: Any) -> bool:
     if isinstance(dataset, datasets.IterableDataset):
-        return [shards.rows] if (shards := shards_behind(dataset)) else []
-    tables, found = [dataset.data], []
-    while tables:
-        source = getattr(tables.pop(), "source", None)
-        tables += source.tables if isinstance(source, Joined) else []
-        found += [source] if isinstance(source, MadeRows) else []
-    return found
+        return shards_behind(dataset) is not None
+    return isinstance(dataset.data, LazyTable) and isinstance(dataset.data.source, MadeRows)
 
 
 def _step_of_sft(function: Any) -> str | None:
     """The name of a function with which TRL's `SFTTrainer` prepares a dataset."""
     owner, _, name = getattr(function, "__qualname__", "").rpartition(".<locals>.")
     is_trl = str(getattr(function, "__module__", "")).startswith("trl.")
+    if is_trl and name.startswith("_pack_"):
+        return "pack"
     return name if is_trl and owner in ("SFTTrainer._prepare_dataset", "truncate_dataset") else None
 
 
-def _stays_whole(sources: list[MadeRows], length: int) -> bool:
+def _stays_whole(sizings: list[Sizing], length: int, *, is_as_made: bool) -> bool:
     """Whoever built the rows chose their length. `SFTConfig` cuts them even if no one chose its own."""
-    longest = max(each.longest or length + 1 for each in sources)
-    if longest > length and length != SFT_DEFAULT_LENGTH:
-        if any(each.packed for each in sources):
+    if max(each.longest for each in sizings) <= length:
+        return is_as_made  # or `.map` may have made them longer
+    if length != SFT_DEFAULT_LENGTH:
+        if any(each.is_packed for each in sizings):
             raise OptionError(f"max_length={length} would cut packed rows. Leave it out, or pack with that block_size.")
         return False
-    if longest > length:
-        log.warning(f"These rows are not cut at SFTConfig's default max_length={length}. Their block_size decides.")
+    log.warning(f"These rows are not cut at SFTConfig's default max_length={length}. Their block_size decides.")
     return True
 
 
 def map_rows(stock: Callable[..., Any], dataset: Any, function: Any = None, *arguments: Any, **options: Any) -> Any:
     """`SFTTrainer` would cut our rows, and copy them, which would also keep a mixture to its first epoch."""
-    if (step := _step_of_sft(function)) and (sources := _sources(dataset)):
-        given = options.get("fn_kwargs") or {}
+    if (step := _step_of_sft(function)) and (sizings := Sizing.all_in(dataset.description)):
+        given, is_as_made = options.get("fn_kwargs") or {}, _is_as_made(dataset)
         if step == "truncate":
             cut = given.get("sl") or slice(inspect.getclosurevars(function).nonlocals.get("max_length"))
-            if _stays_whole(sources, cut.stop or -cut.start):
+            if _stays_whole(sizings, cut.stop or -cut.start, is_as_made=is_as_made):
                 return dataset
-        elif step == "build_labels" and not given.get("mask_columns") and isinstance(dataset, datasets.Dataset):
+        elif step == "pack" and any(each.is_packed for each in sizings):
+            raise OptionError(
+                "These rows are packed, and packing them again would lose their boundaries. Leave that out."
+            )
+        elif step == "build_labels" and is_as_made and not given.get("mask_columns") and hasattr(dataset, "data"):
             origins = dataset.data.origins
             return with_table(dataset, dataset.data.but(origins=origins | {"labels": origins["input_ids"]}))
+        if isinstance(dataset, Mixture):
+            raise OptionError(
+                "To cut or pack a mixture, SFTTrainer would copy its first epoch and repeat that. Leave max_length and "
+                "packing out, and give its sources the block_size that you want."
+            )
     return stock(dataset, function, *arguments, **options)
 
 
 def filter_rows(stock: Callable[..., Any], dataset: Any, function: Any = None, *arguments: Any, **options: Any) -> Any:
     """`SFTTrainer` would read every row, to find those that its cutting left with nothing to learn."""
-    if _step_of_sft(function) and _sources(dataset):
+    if _step_of_sft(function) and _is_as_made(dataset):
         return dataset
     return stock(dataset, function, *arguments, **options)
 

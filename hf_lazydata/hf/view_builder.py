@@ -189,7 +189,7 @@ class ViewBuilder(OwnCacheBuilder):
     def _prepare_split(self, split_generator: datasets.SplitGenerator, **run: Any) -> None:
         dataset = self._make_split(split_generator.name, split_generator.gen_kwargs["files"], streaming=False, **run)
         self._splits[split_generator.name] = dataset
-        self.info.features = dataset.features
+        self.info.features, self.info.description = dataset.features, dataset.description
         split_generator.split_info.num_examples = len(dataset)
         split_generator.split_info.num_bytes = dataset.data.nbytes
 
@@ -231,7 +231,7 @@ class ViewBuilder(OwnCacheBuilder):
             raise OptionError("A stream runs no jobs, unless cache_dir= is a bucket. Leave executor= out.")
         run = run if is_url(run.get("cache_dir")) else {}
         stream = self._make_split(split_generator.name, split_generator.gen_kwargs["files"], streaming=True, **run)
-        self.info.features = stream.features
+        self.info.features, self.info.description = stream.features, stream.description
         return stream._ex_iterable
 
 

@@ -31,6 +31,17 @@ def _may_run_flash() -> bool:
     return torch.cuda.device_count() > 0 and any(map(find_spec, ("flash_attn", "flash_attn_interface", "kernels")))
 
 
+def _unpadded(row: Mapping[str, Any], names: list[str]) -> Mapping[str, Any]:
+    """A row of an ordinary dataset may come padded, and, if it was joined to ours, with null labels."""
+    if "labels" in names and row["labels"] is None:
+        row = {**row, "labels": row["input_ids"]}
+    if row.get("attention_mask") is None or (is_token := np.asarray(row["attention_mask"]) != 0).all():
+        return row
+    kept = {name: np.asarray(row[name])[is_token] for name in names if np.shape(row[name]) == is_token.shape}
+    count = int(is_token.sum())
+    return {**row, **kept, "position_ids": np.arange(count), "seq_lengths": [count]}
+
+
 class Collator:
     """Packed rows to tensors in which no document sees or predicts another.
 
@@ -71,6 +82,7 @@ class Collator:
 
     def _lists(self, rows: Sequence[Mapping[str, Any]]) -> dict[str, Ragged]:
         names = [name for name in ("input_ids", "labels", "seq_lengths", "position_ids") if name in rows[0]]
+        rows = [_unpadded(row, names) for row in rows]
         for name in (name for name in names if np.ndim(rows[0][name]) != 1):
             raise OptionError(
                 f"Collator needs a list for each row in {name!r}. For one label a row, use DataCollatorWithPadding."

@@ -58,6 +58,8 @@ class Padding:
             else values.astype(widened(values.dtype))
             for name, values in columns.items()
         }
+        if self.add_labels and main is not None and "attention_mask" in batch:
+            batch["labels"] = np.where(batch["attention_mask"], batch["labels"], IGNORED)
         if isinstance(sequences, Ragged) and isinstance(main, Ragged):
             return _with_boundaries(batch, sequences, main.lengths)
         if self.add_mask and isinstance(main, Ragged):

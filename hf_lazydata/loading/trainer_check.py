@@ -15,7 +15,7 @@ from hf_lazydata.base.chunks import IGNORED
 from hf_lazydata.errors import OptionError, log, shown
 from hf_lazydata.loading.boundaries import sees_across
 from hf_lazydata.loading.collator import Collator
-from hf_lazydata.rows.shown import NO_MASK
+from hf_lazydata.rows.shown import NO_MASK, Sizing
 
 _passed: WeakSet[Any] = WeakSet()
 
@@ -47,7 +47,10 @@ def _batch_of(trainer: Any, names: list[str], documents: list[list[int]]) -> dic
 
 def check_trainer(dataset: datasets.Dataset | datasets.IterableDataset) -> None:
     features = dataset.features or {}
-    is_packed = "position_ids" in features and features.get(NO_MASK) == datasets.Value("null")
+    is_marked = features.get(NO_MASK) == datasets.Value("null")
+    is_packed = "position_ids" in features and (
+        is_marked or any(each.is_packed for each in Sizing.all_in(dataset.description))
+    )
     if not is_packed or (trainer := _calling_trainer()) is None or trainer in _passed:
         return
     name, remedy = type(trainer.model).__name__, "Pass data_collator=lazy.Collator(model=model)"

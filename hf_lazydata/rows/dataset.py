@@ -19,7 +19,7 @@ from hf_lazydata.jobs.cache import Cache
 from hf_lazydata.rows.lazy_table import LazyTable
 from hf_lazydata.rows.passages import Passage, passages_of
 from hf_lazydata.rows.rows import Accounts, DocumentRows, RowPart, Rows
-from hf_lazydata.rows.shown import shown, shown_schema
+from hf_lazydata.rows.shown import Sizing, shown, shown_schema
 from hf_lazydata.rows.stream import Shards, shards_behind
 from hf_lazydata.rows.table import TableRows
 from hf_lazydata.stores.documents import Documents
@@ -70,8 +70,8 @@ class MadeRows(Rows):
         """What `take`s the rows of their stream, if anything can."""
         return None
 
-    def as_loaded(self) -> Rows | None:
-        """What `take`s all their rows, where that is not their stored table."""
+    def as_loaded(self, dataset: datasets.Dataset) -> Rows | None:
+        """What `take`s the rows of a dataset that is made of them, where that is not its stored table."""
         return None
 
     @cached_property
@@ -107,7 +107,8 @@ class MadeRows(Rows):
                 yield pa.Table.from_arrays(arrays, schema=self.shown_schema)
 
     def _info(self) -> datasets.DatasetInfo:
-        return datasets.DatasetInfo(features=datasets.Features.from_arrow_schema(self.shown_schema))
+        note = "" if self.longest is None else str(Sizing(self.longest, self.packed is not None))
+        return datasets.DatasetInfo(note, features=datasets.Features.from_arrow_schema(self.shown_schema))
 
     def as_dataset(self, kind: type[datasets.Dataset] = datasets.Dataset) -> Any:
         return kind(LazyTable(self), info=self._info(), fingerprint=self.table_key[:16])
@@ -184,8 +185,7 @@ class DatasetRows(Rows):
 
     def at_random(self) -> Rows:
         made, dataset = self._made, self._dataset
-        is_as_made = made is not None and self.is_whole and dataset.column_names == made.shown_schema.names
-        if made is not None and is_as_made and (loaded := made.as_loaded()) is not None:
+        if made is not None and (loaded := made.as_loaded(dataset)) is not None:
             return loaded
         return TableRows(dataset, None if made is None else made.packed)
 

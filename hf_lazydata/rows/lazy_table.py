@@ -19,6 +19,7 @@ from hf_lazydata.io.progress import Advance
 from hf_lazydata.jobs.cache import ANCHOR
 from hf_lazydata.jobs.running import Execution, Job, Task
 from hf_lazydata.jobs.writer import ShardWriter
+from hf_lazydata.rows.shown import are_packed, one_sequence_each
 from hf_lazydata.stores.shards import ShardStore
 
 BYTES_AT_ONCE = 8 << 20
@@ -195,12 +196,17 @@ class LazyTable(MemoryMappedTable):  # type: ignore[misc]
 
 
 class Joined:
-    """Tables of `datasets`, one after the other. A column that one lacks is null there."""
+    """Tables of `datasets`, one after the other. A column that one lacks is null there.
+
+    Among packed rows, the others get the boundaries of one sequence. A stock collator leaves out a column that is null
+    in a batch's first row.
+    """
 
     def __init__(self, tables: Sequence[Any]) -> None:
         self.tables, self._offsets = tables, offsets_of([len(table) for table in tables])
         self.home = next(table.source.home for table in tables if isinstance(table, LazyTable))
         self.shown_schema = pa.unify_schemas([table.schema for table in tables])
+        self._has_packed = any(are_packed(table.schema) for table in tables)
 
     def __len__(self) -> int:
         return int(self._offsets[-1])
@@ -220,6 +226,9 @@ class Joined:
     def _conformed(self, table: pa.Table, names: Sequence[str]) -> pa.Table:
         fields = [self.shown_schema.field(name) for name in names]
         nothing = pa.nulls(len(table))
+        if self._has_packed and "input_ids" in table.column_names:
+            for name, column in one_sequence_each(table["input_ids"]).items():
+                table = table if name in table.column_names else table.append_column(name, column)
         columns = [
             (table[each.name] if each.name in table.column_names else nothing).cast(each.type) for each in fields
         ]

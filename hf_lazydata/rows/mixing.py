@@ -13,7 +13,7 @@ import datasets
 import numpy as np
 import pyarrow as pa
 
-from hf_lazydata.base.keys import key_of
+from hf_lazydata.base.keys import Hash, key_of
 from hf_lazydata.base.order import Permutation
 from hf_lazydata.base.ragged import Array, Ragged
 from hf_lazydata.engines.decoding import Decoder, decoder_of
@@ -58,11 +58,15 @@ _order = lru_cache(64)(Permutation)
 
 @dataclass(frozen=True)
 class Blend:
+    """`order` and `columns` are what `shuffle` and `remove_columns` made of the dataset."""
+
     data: Mapping[Any, Rows]
     shares: Mapping[Any, float]
     tokens: int | None
     seed: int
     after: After | None
+    order: Array | None = None
+    columns: Sequence[str] | None = None
 
     def weighed(self) -> dict[Any, _Share]:
         sizes = {name: rows.num_tokens() if rows.main else 0 for name, rows in self.data.items()}
@@ -92,6 +96,7 @@ class MixedRows(MadeRows):
         for name, part in zip(sources, parts, strict=True):
             if not {*self.names} - {"labels"} <= {*part.names} <= {*self.names}:
                 raise OptionError(f"Source {name!r} has the columns {part.names}, not {self.names}. Make them agree.")
+        self.names = [name for name in self.names if recipe.columns is None or name in recipe.columns]
         widths = {source.tokens / len(source.rows) for source in self._sources}
         self.is_ragged = len(widths) > 1 or any(part.is_ragged for part in parts)
         self.is_even = not self.is_ragged and all(part.is_even for part in parts)
@@ -119,11 +124,15 @@ class MixedRows(MadeRows):
     @cached_property
     def digest(self) -> str:
         shares = [(each.rows.digest, each.draws, each.drawing.key) for each in self._sources]
-        return key_of(shares, *([[each.drawing.drawn for each in self._sources]] if self.after else []))
+        drawn = [[each.drawing.drawn for each in self._sources]] if self.after else []
+        return key_of(
+            shares, *drawn, *([] if (order := self._recipe.order) is None else [Hash(order.data).hexdigest()])
+        )
 
     def _spread(self, indices: Array, epoch: int) -> Iterator[tuple[Rows, Array, Array]]:
         """For each source, which of `indices` fall to it, and its rows for them."""
         total, where = len(self), np.arange(len(indices))
+        indices = indices if self._recipe.order is None else self._recipe.order[indices]
         indices = indices.astype(np.int64 if total < 2**31 else object)  # the products must not overflow
         for source in self._sources:
             if source.draws:
@@ -163,13 +172,23 @@ class MixedRows(MadeRows):
         """It is weighed again, so its shares still hold."""
         parts = {name: rows.within(max_len) for name, rows in self._recipe.data.items()}
         after = self.after and After(self.after.rows.within(max_len)[0], self.after.epochs)
-        recipe = replace(self._recipe, data={name: part for name, (part, _) in parts.items()}, after=after)
+        recipe = replace(self._recipe, data={name: part for name, (part, _) in parts.items()}, after=after, order=None)
         return MixedRows(recipe, self.given), sum(skipped for _, skipped in parts.values())
 
     # As a dataset
 
-    def as_loaded(self) -> Rows:
-        return self
+    def as_loaded(self, dataset: datasets.Dataset) -> Rows | None:
+        table, indices = dataset.data, dataset._indices
+        if not hasattr(dataset, "set_epoch") and (indices is not None or len(table) < len(self)):
+            return None  # some rows of one epoch
+        if any(name != origin for name, origin in table.origins.items()):
+            raise OptionError("A mixture with renamed columns would stay in one epoch. Rename those of its sources.")
+        shown = table.column_names if dataset.format["output_all_columns"] else dataset.format["columns"]
+        if indices is None and shown == self.shown_schema.names:
+            return self
+        order = None if indices is None else indices.column(0).to_numpy().astype(np.int64)
+        columns = [*shown, *["seq_lengths"] * ("position_ids" in shown)]
+        return MixedRows(replace(self._recipe, order=order, columns=columns), self.given, self.home, self.epoch)
 
     @property
     def fingerprint(self) -> str:
@@ -181,7 +200,12 @@ class MixedRows(MadeRows):
 
     @cached_property
     def longest(self) -> int:  # type: ignore[override]
-        return self.packed.width if self.packed else max(int(each.rows.lengths().max()) for each in self._sources)
+        if self.packed:
+            return self.packed.width
+        return max(
+            int(each.rows.lengths().max()) if each.rows.is_ragged else each.tokens // len(each.rows)
+            for each in self._sources
+        )
 
     def _arrays(self, rows: Array) -> dict[str, Any]:
         columns = self.take(rows, self.epoch)

@@ -3,8 +3,9 @@
 import copy
 import math
 import sys
+import traceback
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any, cast
 
 import datasets
@@ -20,6 +21,18 @@ from hf_lazydata.rows.lazy_table import LazyTable
 from hf_lazydata.rows.mixing import After, Blend, MixedRows
 from hf_lazydata.rows.rows import Rows
 from hf_lazydata.stores.shards import ShardStore
+
+CALLERS_SEARCHED = 16
+
+
+def _epoch_of_calling_loader() -> int | None:
+    module, torch = sys.modules.get("accelerate.data_loader"), sys.modules.get("torch")
+    if module is None or torch is None or torch.utils.data.get_worker_info() is not None:
+        return None
+    for frame, _ in islice(traceback.walk_stack(sys._getframe()), CALLERS_SEARCHED):
+        if frame.f_globals is vars(module) and isinstance(loader := frame.f_locals.get("self"), module.DataLoaderShard):
+            return int(loader.iteration)
+    return None
 
 
 class Mixture(datasets.Dataset):  # type: ignore[misc]
@@ -59,6 +72,12 @@ class Mixture(datasets.Dataset):  # type: ignore[misc]
             if self._epoch is None or not self._epoch.is_shared():
                 self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()
             self._epoch.fill_(epoch)
+
+    def __len__(self) -> int:
+        """On several ranks and after resuming, accelerate does not call `set_epoch`, but it does ask for this."""
+        if (epoch := _epoch_of_calling_loader()) is not None:
+            self.set_epoch(epoch)
+        return int(super().__len__())
 
     def _getitem(self, *arguments: Any, **options: Any) -> Any:
         if self._epoch is not None:

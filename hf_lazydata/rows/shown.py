@@ -4,12 +4,14 @@ Ids are stored in two bytes where they fit, and boundaries as one length for eac
 a dataset: -100 does not fit, and `Trainer` removes any column that the model does not name.
 """
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import datasets
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from hf_lazydata.base.chunks import IGNORED
 from hf_lazydata.base.ragged import Array, Ragged, offsets_of, padded
@@ -23,6 +25,21 @@ class PackedShape(NamedTuple):
     pad_id: int
 
 
+class Sizing(NamedTuple):
+    """A dataset's description says this of its rows, so that it outlasts `.map`, joining and saving."""
+
+    longest: int
+    is_packed: bool
+
+    def __str__(self) -> str:
+        return f"hf_lazydata made {'packed ' * self.is_packed}rows of up to {self.longest} tokens."
+
+    @classmethod
+    def all_in(cls, description: str | None) -> list["Sizing"]:
+        found = re.findall(r"hf_lazydata made (packed )?rows of up to (\d+) tokens", description or "")
+        return [cls(int(longest), bool(packed)) for packed, longest in found]
+
+
 def with_padding(sequences: Ragged, padding: Array) -> Ragged:
     """Each row's `seq_lengths`, with its padding as one more sequence."""
     rows = np.flatnonzero(padding)
@@ -34,6 +51,16 @@ def positions_in(lengths: Array) -> Array:
     """From 0 in each of these sequences, laid end to end."""
     bounds = offsets_of(lengths)
     return np.asarray(np.arange(bounds[-1]) - bounds[:-1].repeat(lengths))
+
+
+def are_packed(schema: pa.Schema) -> bool:
+    return {"position_ids", NO_MASK} <= {*schema.names} and schema.field(NO_MASK).type == pa.null()
+
+
+def one_sequence_each(ids: pa.ChunkedArray) -> dict[str, pa.Array]:
+    lengths = np.asarray(pc.list_value_length(ids).fill_null(0), np.int64)
+    columns = {"position_ids": (positions_in(lengths), lengths), "seq_lengths": (lengths, np.ones_like(lengths))}
+    return {name: Ragged(values, offsets_of(sizes)).to_arrow() for name, (values, sizes) in columns.items()}
 
 
 def _shown_type(name: str, kind: pa.DataType) -> pa.DataType:

@@ -4,6 +4,7 @@ import copy
 from contextlib import nullcontext
 from itertools import product
 
+import datasets
 import numpy as np
 import pytest
 import transformers
@@ -73,10 +74,43 @@ def test_sft_keeps_long_blocks_whole_unless_told(store, tiny, tmp_path):
     trl = pytest.importorskip("trl")
     rows = lazy.blocks(lazy.tokenize(write_jsonl(tmp_path / "b.jsonl", TEXTS * 12), tiny), 2048)
     assert trainer_of("sft", tiny, rows, tmp_path, 1).train_dataset.to_list() == rows.to_list()
+    rows.map(lambda row: {"more": 1}).save_to_disk(tmp_path / "saved")
+    changed = trainer_of("sft", tiny, datasets.load_from_disk(tmp_path / "saved"), tmp_path, 1).train_dataset
+    assert changed["input_ids"][:] == rows["input_ids"][:]
+    options = {"data_files": str(tmp_path / "b.jsonl"), "tokenizer": tiny, "block_size": 2048, "split": "train"}
+    packed = datasets.load_dataset("lm_blocks", packing="best_fit", **options).map(lambda row: {"more": 1})
+    assert trainer_of("sft", tiny, packed, tmp_path, 1).train_dataset.to_list() == packed.to_list()
+    with pytest.raises(lazy.OptionError, match="packing them again"):
+        trl.SFTTrainer(
+            llama(tiny), trl.SFTConfig(tmp_path, bf16=False, packing=True, **QUIET), None, packed, None, tiny
+        )
     settings = trl.SFTConfig(tmp_path, bf16=False, max_length=16, **QUIET)
     assert len(trl.SFTTrainer(llama(tiny), settings, None, rows, None, tiny).train_dataset[0]["input_ids"]) == 16
     with pytest.raises(lazy.OptionError, match="would cut packed rows"):
         trl.SFTTrainer(llama(tiny), settings, None, lazy.blocks(store, 128, packing="best_fit"), None, tiny)
+
+
+def test_a_collator_that_writes_its_own_positions_is_refused(store, tiny, tmp_path):
+    rows, collator = lazy.blocks(store, 128, packing="best_fit"), transformers.DataCollatorWithFlattening()
+    with pytest.raises(lazy.OptionError, match="sees across"):
+        first_loss(trainer_of("plain", tiny, rows, tmp_path, 2, data_collator=collator))
+
+
+@pytest.mark.parametrize("other", ["blocks", "ordinary"])
+def test_plain_rows_among_packed_ones_are_one_sequence_each(store, tiny, other):
+    plain = lazy.blocks(store, 128)
+    alone = [*plain["input_ids"], *store]
+    if other == "ordinary":
+        plain = datasets.Dataset.from_list(
+            [{"input_ids": ids, "attention_mask": [1] * 128} for ids in plain["input_ids"]]
+        )
+    rows = datasets.concatenate_datasets([plain, lazy.blocks(store, 128, packing="best_fit")]).to_list()
+    batches = [lazy.Collator()(rows)]
+    if other == "blocks":
+        stock = transformers.default_data_collator([row | {"seq_lengths": None} for row in rows])
+        batches.append(stock | {"use_cache": False})
+    for batch in batches:
+        assert np.allclose(sorted(token_losses(llama(tiny), batch)), losses_alone(llama(tiny), alone), atol=1e-3)
 
 
 TWO = SIZES | {"num_hidden_layers": 2, "num_key_value_heads": 2}

@@ -29,6 +29,9 @@ for streaming in (False, True):
         rows = lazy.blocks(store, 64, seq_lengths=True, streaming=streaming).take(8)
         trainer = transformers.Trainer(llama(tokenizer), arguments, collator, rows)
         found.setdefault("losses", []).append(trainer.train().training_loss)
+model, mixture = llama(tokenizer), lazy.mix([lazy.blocks(store, 16)], [1], tokens=256)
+model.model.embed_tokens.register_forward_pre_hook(lambda _, ids: found.setdefault("mixed", []).extend(ids[0].tolist()))
+transformers.Trainer(model, transformers.TrainingArguments("out", **QUIET), None, mixture).train()
 json.dump(found, open(f"{rank}.json", "w"))
 """
 
@@ -47,6 +50,7 @@ def test_two_ranks(tmp_path, tiny, monkeypatch):
     assert sorted(row for batch in first["loader"] + second["loader"] for row in batch) == sorted(rows)
     assert len(first["loader"]) == len(second["loader"]) and len(first["stream"]) == len(second["stream"])
     assert {*map(tuple, first["stream"] + second["stream"])} == {*map(tuple, rows)}
+    assert len({*map(tuple, first["mixed"] + second["mixed"])}) == 3 * 16
     packed = lazy.blocks(store, 64, seq_lengths=True).take(8)
     alone = [part for row in packed for part in np.split(row["input_ids"], np.cumsum(row["seq_lengths"])[:-1])]
     assert first["losses"] == pytest.approx([np.mean(losses_alone(llama(tiny), alone))] * 4, abs=2e-4)

@@ -48,6 +48,16 @@ def test_packed_rows_give_the_losses_of_the_documents_alone(tmp_path, tiny, way)
     assert len(packed) < 15 and np.allclose(found, expected, atol=1e-4)
 
 
+def test_padding_that_rows_already_have_is_not_learned():
+    rows = Dataset.from_dict({"input_ids": [[5, 6, 9], [9, 9, 7]], "attention_mask": [[1, 1, 0], [0, 0, 1]]})
+    batch = lazy.Collator(packed=False)(rows.to_list())
+    assert (batch["labels"].tolist(), batch["attention_mask"].tolist()) == ([[5, 6], [7, -100]], [[1, 1], [1, 0]])
+    batch = next(iter(lazy.Loader(rows, 2, shuffle=False, labels=True)))
+    assert (
+        batch["labels"].tolist() == [[5, 6, -100], [-100, -100, 7]] and batch["input_ids"].tolist() == rows["input_ids"]
+    )
+
+
 def loss_falls(trainer):
     trainer.train()
     losses = [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
@@ -96,3 +106,24 @@ def test_each_epoch_of_a_mixture_draws_on(tmp_path, tiny, kind, workers):
     else:
         transformers.Trainer(model, transformers.TrainingArguments(tmp_path, **settings), None, mixture).train()
     assert len(seen) == 48 and seen <= set(map(tuple, rows["input_ids"]))
+
+
+def test_a_mixture_resumes_within_a_later_epoch(tmp_path, tiny):
+    rows = lazy.blocks(lazy.tokenize(write_jsonl(tmp_path / "a.jsonl", TEXTS), tiny), 16)
+
+    def seen(**resuming):
+        mixture, model, found = lazy.mix([rows.take(40), rows.skip(40)], [1, 1], tokens=384), llama(tiny), []
+        model.model.embed_tokens.register_forward_pre_hook(lambda _, ids: found.extend(ids[0].tolist()))
+        arguments = transformers.TrainingArguments(tmp_path, **QUIET | {"save_strategy": "steps", "save_steps": 4})
+        transformers.Trainer(model, arguments, None, mixture).train(**resuming)
+        return found
+
+    assert seen()[32:] == seen(resume_from_checkpoint=str(tmp_path / "checkpoint-4"))
+
+
+@pytest.mark.parametrize("settings", [{"max_length": 8}, {"packing": True}], ids=str)
+def test_sft_does_not_keep_a_mixture_to_one_epoch(tmp_path, tiny, settings):
+    rows = lazy.blocks(lazy.tokenize(write_jsonl(tmp_path / "a.jsonl", TEXTS), tiny), 16)
+    arguments = trl.SFTConfig(tmp_path, bf16=False, **QUIET, **settings)
+    with pytest.raises(lazy.OptionError, match="copy its first epoch"):
+        trl.SFTTrainer(llama(tiny), arguments, None, lazy.mix([rows], [1]), None, tiny)

@@ -100,3 +100,18 @@ def test_other_tokenizers_are_refused(sources, tmp_path):
     other = lazy.blocks(lazy.tokenize(tmp_path / "0.jsonl", load("mistral")), 16)
     with pytest.raises(lazy.OptionError, match="different tokenizers"):
         lazy.mix([sources[0], other], [1, 1])
+
+
+@pytest.mark.parametrize("step", ["shuffle", "remove_columns"])
+def test_the_loader_draws_on_from_a_changed_mixture(step):
+    mixture = lazy.mix([SHORT.add_column("more", range(300))], [1], tokens=80)
+    changed = mixture.shuffle(seed=0) if step == "shuffle" else mixture.remove_columns("more")
+    loader, seen = lazy.Loader(changed, 7, shuffle=False), []
+    for epoch in range(3):
+        loader.set_epoch(epoch)
+        changed.set_epoch(epoch)
+        seen += firsts(loader)
+        assert seen[-40:] == [ids[0] for ids in changed["input_ids"]]
+    assert len(set(seen)) == 120 and list(next(iter(loader))) == changed.column_names
+    with pytest.raises(lazy.OptionError, match="renamed columns"):
+        lazy.Loader(mixture.rename_column("more", "other"), 7)
