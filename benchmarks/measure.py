@@ -12,6 +12,7 @@ import sys
 import tempfile
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 
 import psutil
@@ -40,8 +41,12 @@ def private_memory(processes):
 
 
 def disk_use(folder):
-    files = (os.lstat(os.path.join(root, name)) for root, _, names in os.walk(folder) for name in names)
-    return sum({status.st_ino: status.st_size for status in files}.values())
+    sizes = {}
+    for path in (os.path.join(root, name) for root, _, names in os.walk(folder) for name in names):
+        with suppress(FileNotFoundError):  # a job's marker goes once the job is flushed
+            status = os.lstat(path)
+            sizes[status.st_ino] = status.st_size
+    return sum(sizes.values())
 
 
 def _inside(contender, case, scratch, started):

@@ -20,9 +20,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from types import FrameType
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 from urllib.parse import unquote
 
+import msgspec
 from huggingface_hub.constants import HF_TOKEN_PATH
 
 from hf_lazydata.base.keys import key_of
@@ -45,7 +46,7 @@ _running: dict[str, "Read"] = {}
 _inside = threading.local()
 
 
-class Read(NamedTuple):
+class Read(msgspec.Struct, frozen=True, order=True, array_like=True, gc=False):  # many tuples would wake the collector
     """`name` is the path's bytes as Latin-1, which JSON can hold. `state` is empty for what was not there."""
 
     what: What

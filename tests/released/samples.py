@@ -11,7 +11,6 @@ import json
 import os
 import shutil
 import sys
-import threading
 from itertools import islice
 from pathlib import Path
 
@@ -24,6 +23,7 @@ from transformers import PreTrainedTokenizerFast
 import hf_lazydata as lazy
 from tests.support import formats
 from tests.support.chats import write_chats
+from tests.support.processes import wait_for_flushing
 from tests.support.texts import ROOT, write
 
 TEMPLATE = (
@@ -184,9 +184,7 @@ def main(folder):
         known["loaders"][name] = {"state": loader.state_dict(), "rest": [*map(ids_of, batches)]}
 
     Path("known.json").write_text(json.dumps(known))
-    for thread in threading.enumerate():
-        if thread.name == "hf_lazydata-flush":
-            thread.join()
+    wait_for_flushing()
     for needless in ("cache/hf_lazydata/work", "cache/hf_lazydata/hashes", "cache/downloads"):
         shutil.rmtree(needless, ignore_errors=True)
 

@@ -13,6 +13,7 @@ import hf_lazydata as lazy
 from tests.released import samples
 from tests.support import oracle
 from tests.support.command import command
+from tests.support.processes import wait_for_flushing
 from tests.support.texts import DATA
 
 FOLDER = DATA / "released/1"
@@ -83,6 +84,7 @@ def test_the_same_input_is_not_tokenized_again(name):
 def test_an_unfinished_build_resumes():
     known = KNOWN["stores"]["divided"]
     last = json.loads(Path(known["path"], "jobs.json").read_text())[-1]
+    wait_for_flushing()
     shutil.rmtree(f"cache/hf_lazydata/jobs/{last}")
     Path(known["path"], "manifest.json").unlink()
     store = samples.tokenized("divided")

@@ -17,7 +17,7 @@ from hf_lazydata.hf.sharded.inputs import described
 from hf_lazydata.io import remote
 from tests.support import formats, oracle
 from tests.support import hub as stand_in
-from tests.support.processes import run
+from tests.support.processes import run, wait_for_flushing
 from tests.support.servers import SECRET, web_server
 from tests.support.texts import documents, jsonl
 
@@ -50,6 +50,7 @@ def test_a_large_file_is_read_once_by_range_and_never_again(s3, tiny, cache):
     assert store.report.jobs >= 3 and oracle.rows(lazy.lines(store, 99)) == oracle.lines(tiny, TEXTS, 99) * 40
     ranges = [re.findall(r"\d+", asked) for _, _, asked in s3.asked("GET", "a.jsonl")]
     assert len(data) <= sum(int(stop) + 1 - int(start) for start, stop in ranges) < 1.2 * len(data)
+    wait_for_flushing()
     assert not any(data[:200] in file.read_bytes() for file in cache.rglob("*") if file.is_file())
     s3.requests.clear()
     assert lazy.tokenize(url, tiny, **options).report.jobs_run == 0 and not s3.asked("GET", "a.jsonl")
@@ -163,6 +164,7 @@ def test_no_credential_is_stored_or_shown(s3, tiny, cache, tmp_path, caplog):
             with pytest.raises(lazy.LazyDataError) as caught:
                 lazy.tokenize(given, tiny)
             seen += traceback.format_exception(caught.value)
+    wait_for_flushing()
     stored = [file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()]
     stored += [*s3.fs.cat(s3.fs.find(s3.bucket)).values(), pickle.dumps(dataset), caplog.text.encode()]
     assert "a.jsonl" in caplog.text and SECRET not in "".join(seen) and SECRET.encode() not in b"".join(stored)

@@ -13,6 +13,7 @@ from hf_lazydata.sources import scan
 from hf_lazydata.sources.scan import Tally
 from tests.support import oracle
 from tests.support.formats import PACKERS, WRITERS, arrow, parquet
+from tests.support.processes import wait_for_flushing
 from tests.support.reading import plan, read
 from tests.support.texts import documents, jsonl, write
 
@@ -168,6 +169,7 @@ def test_a_large_table_is_divided_and_resumes(tmp_path, tiny, extension):
     assert oracle.rows(lazy.blocks(store, 32)) == oracle.blocks(tiny, documents(1, 600), 32)
     assert store.report.jobs > 3 and store.report.skipped[0].line == 571
     assert [lazy.inspect(store).row(row).passages[0].first_line for row in (0, 300, 599)] == [1, 301, 601]
+    wait_for_flushing()
     shutil.rmtree(store.shards[2].parent)
     assert lazy.tokenize(path, tiny, piece_size=12_000, on_bad_records="skip").report.jobs_run == 1
 

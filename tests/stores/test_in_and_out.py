@@ -13,6 +13,7 @@ from datasets import Dataset, concatenate_datasets
 import hf_lazydata as lazy
 from tests.support import oracle
 from tests.support.formats import tar
+from tests.support.processes import wait_for_flushing
 from tests.support.records import held, records, saved, stored, texts_of
 from tests.support.reports import balances
 from tests.support.texts import write
@@ -76,6 +77,7 @@ def test_a_saved_store_stands_alone(tmp_path, cache, gpt2):
     for name, documents in {"whole": whole, "some": whole.shuffled(1)}.items():
         expected[name] = seen(documents)
         documents.save(tmp_path / name, max_shard_size=7000)
+    wait_for_flushing()
     shutil.rmtree(cache), shutil.rmtree(tmp_path / "in")
     for name in expected:
         opened = lazy.open_store((tmp_path / name).rename(tmp_path / f"moved-{name}"))

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import threading
 import time
 
 from tests.support.texts import ROOT
@@ -36,3 +37,10 @@ def wait_until(condition, seconds=60):
     while not condition():
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.002)
+
+
+def wait_for_flushing():
+    """After a build, a thread removes a marker from each job. Call this before reading or deleting a cache's files."""
+    for thread in threading.enumerate():
+        if thread.name == "hf_lazydata-flush":
+            thread.join()
