@@ -1,7 +1,7 @@
 """The main functions: input to a store, and a store to rows."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import datasets
@@ -67,7 +67,10 @@ def _source(data: Any, reading: ReadOptions, wanted: Wanted, options: TokenizeOp
         return DatasetSource(data, reading, wanted)
     if not are_paths:
         return IterableSource(data, reading, wanted)
-    return Files(find_files(data, storage=storage), reading, wanted)
+    files = find_files(data, storage=storage)
+    if files.is_by_line and wanted.only_text and not (reading.sample_by or reading.separator or reading.input_format):
+        reading = replace(reading, sample_by="line")
+    return Files(files, reading, wanted)
 
 
 def _stored(task: Tokenize, source: Source, options: TokenizeOptions | TokenizeChatOptions) -> Documents:
@@ -90,6 +93,7 @@ def tokenize(data: Input, options: TokenizeOptions) -> Documents:
     """
     streaming, reading = options.streaming and not is_url(options.cache_dir), pick(ReadOptions, vars(options))
     source = _source(data, reading, Wanted((reading.column,)), options)
+    reading = source.options if isinstance(source, Files) else reading
     tokenizer = ending_with(snapshot(options.load()), reading.eos_token)
     if streaming:
         if not isinstance(source, Files):

@@ -41,6 +41,10 @@ def _per_side(flag: str, text: str) -> tuple[int, ...] | int:
         raise OptionError(f"{flag} must be a number, or two as in 50:60, not {text!r}.") from None
 
 
+def _unescaped(text: str) -> str:
+    return re.sub(r"\\([nt\\])", lambda match: {"n": "\n", "t": "\t", "\\": "\\"}[match[1]], text)
+
+
 def _name_or_number(text: str) -> str | int:
     return int(text) if text.isdecimal() else text
 
@@ -70,6 +74,10 @@ def _parameter(name: str, classes: Sequence[type[Any]]) -> tuple[inspect.Paramet
         kind, flag = bool, f"{flag}/--no-{flag[2:]}" if field.default else flag
     elif name == "filters":
         convert, metavar = _conditions, "JSON"
+    elif name == "text_template":
+        convert, about = _unescaped, f"{about} \\n, \\t and \\\\ are escapes."
+    elif name == "max_tokens":
+        kind, metavar = float, "INTEGER"  # such as 1e9
     elif Iterable in origins:
         kind, about = list[str], "Files of evaluation texts. A document that shares an n-gram with one is dropped."
     elif dict in origins:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import datasets
+import pyarrow.compute as pc
 
 from hf_lazydata.errors import OptionError, log
 from hf_lazydata.loading.trainer_check import check_trainer
@@ -50,6 +51,17 @@ def _step_of_sft(function: Any) -> str | None:
     return name if is_trl and owner in ("SFTTrainer._prepare_dataset", "truncate_dataset") else None
 
 
+def _sizings(dataset: Any) -> list[Sizing]:
+    """What its description says, unless `.map` has made the rows shorter."""
+    noted = Sizing.all_in(dataset.description)
+    if not noted or isinstance(dataset, datasets.IterableDataset) or isinstance(dataset.data, LazyTable):
+        return noted
+    if "input_ids" not in dataset.column_names:
+        return []
+    found = pc.max(pc.list_value_length(dataset.data["input_ids"])).as_py() or 0
+    return [Sizing(min(each.longest, found), each.is_packed and found >= each.longest) for each in noted]
+
+
 def _stays_whole(sizings: list[Sizing], length: int, *, is_as_made: bool) -> bool:
     """Whoever built the rows chose their length. `SFTConfig` cuts them even if no one chose its own."""
     if max(each.longest for each in sizings) <= length:
@@ -64,9 +76,11 @@ def _stays_whole(sizings: list[Sizing], length: int, *, is_as_made: bool) -> boo
 
 def map_rows(stock: Callable[..., Any], dataset: Any, function: Any = None, *arguments: Any, **options: Any) -> Any:
     """`SFTTrainer` would cut our rows, and copy them, which would also keep a mixture to its first epoch."""
-    if (step := _step_of_sft(function)) and (sizings := Sizing.all_in(dataset.description)):
+    if (step := _step_of_sft(function)) and (sizings := _sizings(dataset)):
         given, is_as_made = options.get("fn_kwargs") or {}, _is_as_made(dataset)
         if step == "truncate":
+            if "position_ids" not in (dataset.column_names or ["position_ids"]):
+                sizings = [each._replace(is_packed=False) for each in sizings]
             cut = given.get("sl") or slice(inspect.getclosurevars(function).nonlocals.get("max_length"))
             if _stays_whole(sizings, cut.stop or -cut.start, is_as_made=is_as_made):
                 return dataset

@@ -39,6 +39,7 @@ WRITING = os.O_WRONLY | os.O_RDWR
 SEARCHES_FOR_CODE = ("importlib", "_frozen_importlib_external", "pkgutil", "pkg_resources", "linecache", "tokenize")
 HOUSEKEEPING = ("__pycache__", ".git")
 UNKNOWN = "?"
+GLOBS = {"glob.glob/2": (2, 0), "pathlib.Path.glob": (0, 1)}  # where each event has its folder and its pattern
 
 _recordings: list["Recording"] = []
 # Modules that were imported while recording. A process goes on running them as they were then.
@@ -219,7 +220,7 @@ class Recording:
             self._written |= (both := {path, f"{path}-wal"})
             self._files = {each: _stamp(each) for each in both} | self._files
         elif event != "open":
-            self._note("pattern" if event == "glob.glob/2" else "listing", path)
+            self._note("pattern" if event in GLOBS else "listing", path)
         elif flags & (os.O_TRUNC | os.O_EXCL) and path not in self._files:
             self._created.add(path)
         else:
@@ -281,17 +282,18 @@ def _unrecorded() -> Iterator[None]:
 
 
 def _hook(event: str, arguments: tuple[Any, ...]) -> None:
-    if event not in {"open", "os.listdir", "os.scandir", "glob.glob/2", "sqlite3.connect"} or not _recordings:
+    if not _recordings or not (event in {"open", "os.listdir", "os.scandir", "sqlite3.connect"} or event in GLOBS):
         return
     if isinstance(given := arguments[0], int) or getattr(_inside, "is_busy", False):
         return
     path = os.fsdecode(given or ".")
     if event == "open" and not arguments[2] & WRITING and all(path in each._files for each in _recordings):
         return
-    if event == "glob.glob/2":  # its listings miss a file whose own name the pattern spells out
-        if not glob.has_magic(os.path.dirname(path)):
+    if event in GLOBS:  # its listings miss a file whose own name the pattern spells out
+        root, pattern = (os.fsdecode(arguments[index] or "") for index in GLOBS[event])
+        if not glob.has_magic(os.path.dirname(pattern)):
             return
-        path = os.path.join(os.fsdecode(arguments[2] or ""), path)
+        path = os.path.join(root, pattern)
     with _unrecorded():
         if event == "sqlite3.connect" and path.startswith("file:"):
             path = unquote(path.removeprefix("file:").removeprefix("//").partition("?")[0])

@@ -38,8 +38,10 @@ def _unpadded(row: Mapping[str, Any], names: list[str]) -> Mapping[str, Any]:
     if row.get("attention_mask") is None or (is_token := np.asarray(row["attention_mask"]) != 0).all():
         return row
     kept = {name: np.asarray(row[name])[is_token] for name in names if np.shape(row[name]) == is_token.shape}
-    count = int(is_token.sum())
-    return {**row, **kept, "position_ids": np.arange(count), "seq_lengths": [count]}
+    if "seq_lengths" in names:
+        numbers = np.arange(len(row["seq_lengths"])).repeat(row["seq_lengths"])
+        kept["seq_lengths"] = np.unique(numbers[is_token], return_counts=True)[1]
+    return {**row, **kept}
 
 
 class Collator:

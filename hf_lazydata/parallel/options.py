@@ -1,8 +1,10 @@
 """How parallel text is prepared."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any, Literal
 
 import datasets
@@ -15,7 +17,6 @@ from hf_lazydata.jobs.options import AccessOptions, ShardOptions, WriteOptions
 from hf_lazydata.loading.batches import LoaderOptions
 from hf_lazydata.options import Options, names, whole_number, whole_numbers
 from hf_lazydata.sources.files import FileList, find_files
-from hf_lazydata.sources.formats import extension_of
 from hf_lazydata.sources.named import NamedOptions
 from hf_lazydata.sources.options import RecordOptions
 
@@ -25,15 +26,20 @@ PerSide = int | tuple[int, int]
 GivenVocab = dict[str, int] | str | os.PathLike[str]
 
 
+def _own_parts(paths: FileList) -> list[tuple[str, ...]]:
+    """Of each path, the words between those that all start and end with, such as their folder and language."""
+    words = [tuple(re.split(r"[/._-]", path)) for path in paths]
+    for _ in ("end", "start"):
+        shared = len(list(takewhile(lambda found: len(set(found)) == 1, zip(*map(reversed, words), strict=False))))
+        words = [each[::-1][shared:] for each in words]
+    return words
+
+
 def _in_the_order_of(sources: FileList, files: FileList) -> FileList:
-    """By their names without the language, if those are the same. `news.de` sorts before `news.de-en.de`."""
-
-    def stem(path: str) -> str:
-        return path[: path.lower().rfind(f".{extension_of(path)}")] if extension_of(path) else path
-
-    by_stem, stems = {stem(path): path for path in files}, list(map(stem, sources))
-    is_paired = len(by_stem) == len(files) and set(by_stem) == set(stems)
-    return FileList(map(by_stem.__getitem__, stems), files.passed_over) if is_paired else files
+    """Paired by name where they can be. Sorting puts `news.de` first, but `news.en` after `news.dev.en`."""
+    by_name, names = dict(zip(_own_parts(files), files, strict=True)), _own_parts(sources)
+    is_paired = len(by_name) == len(files) and set(by_name) == set(names)
+    return FileList(map(by_name.__getitem__, names), files.passed_over) if is_paired else files
 
 
 def column_name(side: str, factor: int) -> str:
@@ -103,7 +109,7 @@ class PairOptions(RecordOptions):
         source_prefix: Put before each source, such as "translate English to German: " for T5.
         max_seq_len: The most tokens on either side, special ones not counted. Two numbers set it for each side.
         overflow: Whether a longer pair is left out ("drop") or cut short ("truncate").
-        for_training: False for test data, of which no pair is left out.
+        for_training: False for test data, of which only empty records and blank last lines are left out.
         bucket_width: The step from one bucket's length to the next.
         bucket_scaling: Scale the shorter side's step by the mean ratio of the lengths.
         bucketing: Sort pairs into buckets by length. Without it, all are padded to `max_seq_len`.
@@ -189,7 +195,8 @@ class PairFileOptions(AccessOptions, NamedOptions):
                 if len(files[name]) != len(files["source"]):
                     counts = f"source has {len(files['source'])} files, and {name} {len(files[name])}"
                     raise OptionError(f"{counts}. They are paired in order, so pass equally many.")
-                files[name] = _in_the_order_of(files["source"], files[name])
+                if isinstance(patterns, str | os.PathLike):
+                    files[name] = _in_the_order_of(files["source"], files[name])
         return files
 
     def loaded_tokenizer(self) -> Any:

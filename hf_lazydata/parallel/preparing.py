@@ -122,7 +122,9 @@ class Prepare(Task[None]):
     def _contents(self, path: str) -> list[Key]:
         self._stamps[path].settle()
         format = format_of(path, pick(ReadOptions, vars(self.pairs)))
-        told = [format.name, list(self.files["source"].members.items())] * (self.pairs.source_column is not None)
+        told = [format.name, [(at, str(each)) for at, each in self.files["source"].members.items()]] * (
+            self.pairs.source_column is not None
+        )
         return [identify(path, self._stamps[path]), format.compression, *told]
 
     @cached_property

@@ -125,8 +125,7 @@ class LaidOut(MadeRows):
             room -= len(ids.values)
             if len(batch):
                 if self._kept:
-                    kept = self._kept.take(chosen.numbers(counts["rows"] + np.arange(len(batch))))
-                    batch = pa.record_batch([*batch.columns, *kept.columns], [*batch.schema.names, *kept.schema.names])
+                    batch = self._kept.beside(batch, chosen.numbers(counts["rows"] + np.arange(len(batch))))
                 counts.update(rows=len(batch), kept=int(ids.offsets[len(batch)]))
                 yield batch
         if self._budget and not counts["rows"]:

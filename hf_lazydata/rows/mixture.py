@@ -41,6 +41,7 @@ class Mixture(datasets.Dataset):  # type: ignore[misc]
     _data: LazyTable
     _fingerprint: str
     _epoch: Any = None  # shared with a DataLoader's workers, which may outlive an epoch
+    _ahead: int | None = 0  # of the epoch that accelerate counts; None if it has been set since
 
     @property
     def _mixed(self) -> MixedRows:
@@ -68,6 +69,7 @@ class Mixture(datasets.Dataset):  # type: ignore[misc]
     def set_epoch(self, epoch: int) -> None:
         """Show the rows of another epoch. `Trainer` and accelerate call this."""
         self._show(whole_number("epoch", epoch, 0))
+        self._ahead = None
         if torch := sys.modules.get("torch"):
             if self._epoch is None or not self._epoch.is_shared():
                 self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()
@@ -76,7 +78,9 @@ class Mixture(datasets.Dataset):  # type: ignore[misc]
     def __len__(self) -> int:
         """On several ranks and after resuming, accelerate does not call `set_epoch`, but it does ask for this."""
         if (epoch := _epoch_of_calling_loader()) is not None:
-            self.set_epoch(epoch)
+            ahead = self._mixed.epoch - epoch if self._ahead is None else self._ahead
+            self.set_epoch(max(epoch + ahead, 0))
+            self._ahead = ahead
         return int(super().__len__())
 
     def _getitem(self, *arguments: Any, **options: Any) -> Any:

@@ -208,6 +208,12 @@ class DocumentRows(Rows):
         return self.main is not None and not self.is_ragged
 
     def batches(self, part: RowPart = None) -> Iterator[pa.RecordBatch]:
+        done, kept = 0, self._store.kept
+        for batch in self.stored_batches():
+            rows = np.arange(done, done := done + len(batch))
+            yield kept.beside(batch, self._documents.numbers(rows)) if kept else batch
+
+    def stored_batches(self) -> Iterator[pa.RecordBatch]:
         if self._store.map_fn:
             raise OptionError("A store is exported as it is stored. Open it without map_fn= and tokenizer=.")
         masks = whole_documents(self._documents.chunks(LOSS_MASK)) if self._store.holds_chats else None

@@ -33,6 +33,10 @@ HELD_BYTES = 16 << 20
 NEED_SEEKING = ("parquet", "arrow", "tsv", *ARCHIVES)
 
 
+class AmongSeveral(str):
+    """A pattern for the members of several archives, of which some may have no match."""
+
+
 class Member(Virtual):
     """Its start is in memory, and the rest can be read once, unless it is `kept`."""
 
@@ -157,7 +161,7 @@ def members(scan: Scan, format: Format, pattern: str = "", depth: int = 1) -> It
             inner = Scan(file, Extent(0, size, ""), found.compression, scan.options, scan.wanted, scan.tally, scan.span)
             inner.member = within
             yield from members(inner, found, "", depth + 1) if found.name in ARCHIVES else [(inner, found)]
-    if pattern and not has_match:
+    if pattern and not has_match and not isinstance(pattern, AmongSeveral):
         raise scan.error(
             None, BadRecord(f"no member matches {pattern!r}", "Check the pattern; '**/' reaches any folder")
         )

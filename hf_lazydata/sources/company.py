@@ -18,10 +18,11 @@ _NOTES = re.compile(
     r"|(sha\d*|md5|check|b2|b3)sums?(\.\w+)?|(sha\d+|md5)(\.txt)?|.*\.((md5|sha\d*)(sums?)?|crc|sig|asc|cff|dvc|torrent)"
     r"|_(success|metadata|common_metadata|started_\d+|committed_\d+)|.*\.(done|lock|success)"
     r"|thumbs\.db|desktop\.ini)"
-    r"|(\w+[-_])?(LICEN[CS]E|COPYING|NOTICE)(?![-_.]?\d\d)([-_.][\w.-]+)?|MANIFEST|DONE|SUCCESS",
+    r"|\w+[-_]LICEN[CS]E(\.\w+)?|LICEN[CS]E[-_][A-Za-z][\w.-]+|MANIFEST|DONE|SUCCESS",
 )
-# These could be a corpus, unless they lie beside shards.
+# These could be a corpus, unless they lie beside shards of records.
 _ABOUT_SHARDS = re.compile(r"(?i)(notes|stats|statistics|manifest|checksums|version)(\.(txt|md|json))?")
+_ABOUT_CODE = re.compile(r"(package(-lock)?|composer|[jt]sconfig.*|.*\.config)\.json")
 # With these, datasets and we describe a dataset.
 _METADATA = re.compile(r"README\.md|(config|dataset_infos?|dataset_dict|croissant|tokenizer|(.*\.)?hf_lazydata)\.json")
 _BINARY = frozenset("""png jpg jpeg gif ico webp bmp pyc o a dll exe class jar whl ttf woff woff2 idx""".split())
@@ -32,7 +33,8 @@ _LANGUAGES = ("pl", "cs", "ml", "ts", "sh")
 _UNFINISHED = re.compile(r".*\.(tmp|part|crdownload|incomplete)")
 _MAP_CACHE = re.compile(r"cache-[0-9a-f]{16,}(_\d+_of_\d+)?\.arrow|tmp\w{8}")
 _OWN_CACHE = re.compile(r"/hf_lazydata/(gate$|(jobs|stores|copies|work)/[0-9a-f]{32}|hashes/..\.json$)")
-_SHARD_FORMATS = ("jsonl", "parquet", "arrow", "wet", *ARCHIVES)
+_RECORD_FORMATS = ("jsonl", "parquet", "arrow", "wet")
+_SHARD_FORMATS = (*_RECORD_FORMATS, *ARCHIVES)
 NOTE = "a note, a checksum or a marker"
 BESIDE_SHARDS = "a script or a log beside the data"
 
@@ -77,10 +79,6 @@ def is_script(path: str, size: int) -> bool:
     return suffix in SOURCE_CODE or _BESIDE_CODE.fullmatch(path.rpartition("/")[2].lower()) is not None
 
 
-def _has_shards(paths: Iterable[str]) -> bool:
-    return any(named_format(path) in _SHARD_FORMATS or _suffix(path) in COMPRESSIONS for path in paths)
-
-
 def is_source_code(sizes: Mapping[str, int]) -> bool:
     """Whether the scripts among these files are the corpus, and not what made it.
 
@@ -94,7 +92,8 @@ def is_source_code(sizes: Mapping[str, int]) -> bool:
         for path, size in sizes.items()
         if not is_script(path, size) and extension_of(path) not in ("md", "rst")
     }
-    return len(scripts) > max(len(data), 9 * _has_shards(data)) and sum(scripts) > sum(data.values())
+    has_shards = any(named_format(path) in _SHARD_FORMATS or _suffix(path) in COMPRESSIONS for path in data)
+    return len(scripts) > max(len(data), 9 * has_shards) and sum(scripts) > sum(data.values())
 
 
 def sorted_out(sizes: Mapping[str, int], exists: Callable[[str], bool]) -> tuple[list[str], list[PassedOver], bool]:
@@ -105,9 +104,9 @@ def sorted_out(sizes: Mapping[str, int], exists: Callable[[str], bool]) -> tuple
     if not (is_code := bool(scripts) and is_source_code(rest)):
         reasons |= dict.fromkeys(scripts, BESIDE_SHARDS)
     else:
-        reasons |= {path: "JSON beside source code" for path in rest if path.endswith(".json")}
+        reasons |= {path: "metadata" for path in rest if _ABOUT_CODE.fullmatch(basename(path))}
     about = [path for path, size in rest.items() if size < LARGE_BYTES and _ABOUT_SHARDS.fullmatch(basename(path))]
-    if about and _has_shards(rest):
+    if about and any(named_format(path) in _RECORD_FORMATS for path in rest):
         reasons |= dict.fromkeys(about, NOTE)
     passed = [PassedOver(shown(path), reason, sizes[path]) for path, reason in sorted(reasons.items())]
     return sorted(path for path in rest if path not in reasons), passed, is_code

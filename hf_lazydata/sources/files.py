@@ -19,6 +19,7 @@ from hf_lazydata.io.files import PathLike, unreadable
 from hf_lazydata.io.hub import look_again
 from hf_lazydata.io.remote import Remote
 from hf_lazydata.io.service import StorageOptions, is_url
+from hf_lazydata.sources.archives import AmongSeveral
 from hf_lazydata.sources.company import PassedOver, is_hidden, sorted_out
 from hf_lazydata.sources.formats import named_format
 from hf_lazydata.sources.saved import left_from_saving, saved_splits
@@ -38,7 +39,10 @@ class FileList(list[str]):
         members: For archives of which only some members are wanted, their pattern. It goes by the place in the list,
             since an archive may be there twice.
         for_builder: A builder has checked the options against all its splits, and tells of losses with the rows.
+        is_by_line: They are the text files of a named dataset, whose rows are lines.
     """
+
+    is_by_line = False
 
     def __init__(self, files: Iterable[str] = (), passed_over: Iterable[PassedOver] = ()) -> None:
         super().__init__(files)
@@ -143,12 +147,13 @@ class _Folder:
         self._files, self._is_code = _corpus(self._sizes, passed)
         self._by_name = {file.removeprefix(path).lstrip("/"): file for file in self._files}
         self._configs = configs_in(path) if f"{path}/README.md" in self._sizes else {}
+        self._saved = [] if self._configs else saved_splits(path, self._sizes)
 
     def _names(self, config: str | None) -> dict[str, list[str]]:
         if self._is_code and not self._configs and config is None:  # its tests are no test split
             return {"train": list(self._by_name)}
-        if not self._configs and config is None and (saved := saved_splits(self.path, self._sizes)):
-            return {split: [name for name in self._by_name if name.startswith(f"{split}/")] for split in saved}
+        if self._saved and config is None:
+            return {split: [name for name in self._by_name if name.startswith(f"{split}/")] for split in self._saved}
         return splits_of(self.path, list(self._by_name), self._configs, config)
 
     def splits(self, config: str | None) -> dict[str, FileList]:
@@ -163,8 +168,9 @@ class _Folder:
     def as_one_split(self) -> FileList:
         splits, everything = self._names(None), f"{shown(self.path)}/**"
         remedy = f"Pass it as data_dir= to keep them apart, name the files of one, or read them all as {everything!r}"
-        refuse_splits(self.path, splits, 0 if self._configs else len(self._files), remedy)
-        return next(iter(self.splits(None).values())) if self._configs else self._files
+        is_listed = self._configs or self._saved
+        refuse_splits(self.path, splits, 0 if is_listed else len(self._files), remedy)
+        return next(iter(self.splits(None).values())) if is_listed else self._files
 
 
 def folder_splits(folder: str, config: str | None) -> dict[str, FileList]:
@@ -191,11 +197,13 @@ def _folders_from(folder: str, above: frozenset[str] = frozenset()) -> Iterator[
 
 def _hits(pattern: str, base: str) -> Iterator[str]:
     """As `glob`, whose `**` would follow links that lead back, in ever more combinations."""
-    before, *after = re.split(r"(?<![^/])\*\*(?:/|$)", pattern, maxsplit=1)
+    before, *after = re.split(r"(?<![^/])\*\*(?:/+|$)", pattern, maxsplit=1)
     for hit in (
         [os.path.join(base, hit) for hit in glob.iglob(before, root_dir=base or None)] if before else [base or "."]
     ):
-        if after:
+        if after == [""] and pattern.endswith("/"):
+            yield from _folders_from(hit)
+        elif after:
             yield from chain.from_iterable(_hits(after[0] or "*", folder) for folder in _folders_from(hit))
         else:
             yield hit
@@ -209,7 +217,8 @@ def matches(pattern: PathLike, base: PathLike = "", storage: StorageOptions = No
         return FileList([pattern])
     if chained := MEMBERS.fullmatch(os.fspath(pattern)):
         archives = matches(chained[2], base, storage)
-        archives.members = dict.fromkeys(range(len(archives)), chained[1] or "**")
+        kind = AmongSeveral if len(archives) > 1 else str
+        archives.members = dict.fromkeys(range(len(archives)), kind(chained[1] or "**"))
         return archives
     name = os.path.expanduser(pattern).removeprefix("file://")
     if is_url(name):

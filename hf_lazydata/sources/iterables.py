@@ -13,9 +13,10 @@ from itertools import chain, islice
 from typing import Any
 
 import datasets
+import pyarrow as pa
 
 from hf_lazydata.base.keys import Hash, key_of
-from hf_lazydata.errors import OptionError, StorageError
+from hf_lazydata.errors import InputError, OptionError, StorageError, shown
 from hf_lazydata.io.service import is_url
 from hf_lazydata.sources.columns import BadRecord, Wanted
 from hf_lazydata.sources.dataset import DATASET, rows_scan
@@ -47,7 +48,10 @@ def _are_paths(items: Collection[Any]) -> bool:
 def told_apart(data: Any) -> tuple[Any, bool]:
     """The same data, and whether it names files. Strings may be either; single words in a list are taken for paths."""
     if hasattr(data, "iterrows"):  # iterating over a DataFrame gives the names of its columns
-        return datasets.Dataset.from_pandas(data, preserve_index=False), False
+        try:
+            return datasets.Dataset.from_pandas(data, preserve_index=False), False
+        except pa.ArrowException as error:
+            raise InputError(f"The DataFrame has mixed types ({shown(error)}). Pass only the columns needed.") from None
     if isinstance(data, str | os.PathLike | FileList) or not isinstance(data, Iterable):
         return data, True
     if isinstance(data, datasets.Dataset | datasets.IterableDataset | Mapping):

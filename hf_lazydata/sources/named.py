@@ -1,6 +1,8 @@
 """`dataset=`: whatever `load_dataset` takes, as the input of each split."""
 
 import os
+import re
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
@@ -9,13 +11,39 @@ import datasets
 
 from hf_lazydata.errors import NotFoundError, OptionError, shown
 from hf_lazydata.io import listing
-from hf_lazydata.io.files import PathLike
+from hf_lazydata.io.files import PathLike, Stamp
 from hf_lazydata.io.hub import look_again
 from hf_lazydata.io.remote import Remote
 from hf_lazydata.io.service import StorageOptions, is_url
 from hf_lazydata.options import Options
+from hf_lazydata.sources.company import PassedOver
 from hf_lazydata.sources.data_files import files_by_split
 from hf_lazydata.sources.files import HUB_NAME, FileList
+from hf_lazydata.sources.formats import ARCHIVES, named_format
+
+# The loaders of datasets. Where two have equally many files, it takes the earlier.
+LOADERS = ("parquet", "arrow", "json", "csv", "text")
+
+
+def _loader_of(path: str) -> str | None:
+    format = named_format(path)
+    return {"jsonl": "json", "tsv": "csv"}.get(str(format), format)
+
+
+def _as_in_datasets(files: FileList, base: str, *, are_named: bool) -> FileList:
+    """It reads the files of one loader, outside `__*` folders, and text by line. Others are often the same data."""
+    visible = [file for file in files if are_named or not re.search(r"/__[^/]*/", file.removeprefix(base))]
+    counts = Counter(map(_loader_of, visible))
+    loader = max(LOADERS, key=counts.__getitem__)
+    is_plain = counts[loader] >= max(counts.values(), default=0)  # or most files are of a kind that only we read
+    kept = [file for file in visible if _loader_of(file) in (loader, *ARCHIVES)] if is_plain else visible
+    if not are_named and 0 < len(kept) < len(files):
+        others = sorted(set(files) - set(kept))
+        sizes = zip(others, Stamp.of_all(others), strict=True)
+        passed = [PassedOver(shown(file), "not read by load_dataset", stamp.size) for file, stamp in sizes]
+        files = FileList(kept, files.passed_over + passed)
+    files.is_by_line = all(_loader_of(file) == "text" for file in files)
+    return files
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +68,8 @@ class NamedOptions(Options):
             raise OptionError(
                 f"dataset must be a name or a path, not a {type(self.dataset).__name__}. Pass that to lazy.tokenize."
             )
+        if not isinstance(self.split, str | datasets.NamedSplit | None):
+            raise OptionError(f"One split is tokenized at a time. Pass its name, not {self.split!r}.")
         for name in ("dataset_config", "revision", "split") if self.dataset is None else ():
             if getattr(self, name) is not None:
                 raise OptionError(f"{name}= goes with dataset=. Name a dataset, or leave it out.")
@@ -77,7 +107,10 @@ class NamedOptions(Options):
             return dict(datasets.load_dataset(os.fspath(self.dataset or ""), self.dataset_config, **given))
         if data_dir:
             base = base / os.fspath(data_dir) if isinstance(base, Remote) else os.path.join(base, data_dir)
-        return dict(files_by_split(data_files, base, self.dataset_config, storage))
+        splits = files_by_split(data_files, base, self.dataset_config, storage)
+        return {
+            split: _as_in_datasets(files, base, are_named=data_files is not None) for split, files in splits.items()
+        }
 
     def one_split(self, storage: StorageOptions, data_files: Any = None, **stock: Any) -> FileList | datasets.Dataset:
         splits = self.splits(storage, data_files, **stock)

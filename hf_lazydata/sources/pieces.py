@@ -120,7 +120,7 @@ class Span(NamedTuple):
     def key(self, options: ReadOptions) -> Key:
         format, extent = self.format, self.extent
         reading = options.boundary if format.name == "text" else options.column
-        inside = (options.boundary, options.input_format, self.members) if format.name in ARCHIVES else None
+        inside = (options.boundary, options.input_format, str(self.members)) if format.name in ARCHIVES else None
         is_json, is_table = (format.name in (*APPLIES[name], *ARCHIVES) for name in ("field", "quoting"))
         # What later releases added counts only where it applies, so that earlier keys stay as they were.
         more: dict[str, Any] = {

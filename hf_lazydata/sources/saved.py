@@ -50,8 +50,10 @@ def left_from_saving(files: Iterable[str], known: Container[str]) -> set[str]:
     for file in (file for file in files if file.endswith(".arrow")):
         by_folder[file.parent if isinstance(file, Remote) else file.rpartition("/")[0]].append(file)
     for folder, found in by_folder.items():
+        if not any(map(SHARD.search, found)):
+            continue
         # A pattern that matches the shards of a remote folder has not listed the rest.
-        is_unlisted = f"{folder}/state.json" not in known and any(map(SHARD.search, found))
+        is_unlisted = f"{folder}/state.json" not in known
         beside = listing.children(folder) if isinstance(folder, Remote) and is_unlisted else known
         if (notes := _notes(folder, "state.json", beside, _SavedDataset)) and notes.files is not None:
             stale |= set(found) - {f"{folder}/{each.filename}" for each in notes.files}

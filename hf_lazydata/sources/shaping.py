@@ -47,6 +47,8 @@ def _array(batch: Batch, name: str) -> pa.Array:
 def _spelled(value: object) -> bytes | None:
     if isinstance(value, list | dict):
         raise pa.ArrowInvalid(f"it holds {KINDS[type(value)]}")
+    if value != value:  # NaN, as pandas writes a null
+        return None
     return value if value is None or isinstance(value, bytes) else str(value).encode(errors="surrogatepass")
 
 
@@ -77,7 +79,10 @@ def _filtered(batch: Batch, filter: Filter) -> Iterator[Batch]:
     """A batch that Arrow refuses is halved until the bad record is found, or each half is of one type."""
     count = len(batch.lines)
     try:
-        rows = filter.passing({name: _array(batch, name) for name in filter.columns}, count)
+        columns = {name: _array(batch, name) for name in filter.columns}
+        if batch.scan.format in ("csv", "tsv"):  # which have no other way to write a null
+            columns = {name: pc.if_else(pc.equal(each, ""), None, each) for name, each in columns.items()}
+        rows = filter.passing(columns, count)
     except REFUSALS as error:
         if count == 1:
             return batch.scan.bad(int(batch.lines[0]), _unfit("filters=", error))  # type: ignore[no-any-return]

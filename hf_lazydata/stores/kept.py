@@ -24,6 +24,10 @@ def _as_one(tables: Sequence[pa.Table]) -> pa.Table:
 def write_kept(path: Path, tables: Sequence[pa.Table], dropped: Array) -> None:
     """`dropped` are those of the rows that became no document."""
     table = _as_one(tables).filter(~np.isin(np.arange(sum(map(len, tables))), dropped))
+    try:
+        datasets.Features.from_arrow_schema(table.schema)
+    except ValueError as error:
+        raise InputError(f"A column of keep_columns= has no type in datasets ({shown(error)}). Keep another.") from None
     with pa.ipc.new_stream(str(path), table.schema) as stream:
         stream.write_table(table.combine_chunks())
 
@@ -45,3 +49,8 @@ class KeptColumns:
             for at in np.flatnonzero(np.diff(cuts)).tolist()
         ]
         return pa.concat_batches(parts).take(np.argsort(order)).cast(self.schema)
+
+    def beside(self, batch: pa.RecordBatch, documents: Array) -> pa.RecordBatch:
+        """The batch, of one row for each of those documents, with their columns added."""
+        kept = self.take(documents)
+        return pa.record_batch([*batch.columns, *kept.columns], [*batch.schema.names, *kept.schema.names])

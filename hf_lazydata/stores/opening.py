@@ -150,7 +150,8 @@ def _local(path: Path, options: OpenOptions, split: str | None) -> Store:
     if (path / MANIFEST).is_file():
         return _ours(*located(path), field)
     if fields := glm_fields(path):
-        return GlmStore(path, _field(field, fields, path), kind)
+        noted = export.dtype if export and export.dtype != "uint8" else None  # those are the bytes of text
+        return GlmStore(path, _field(field, fields, path), kind or noted)
     _field(field, ["input_ids"], path)
     for prefix in (str(path), str(path.with_suffix("")) if path.suffix in (".bin", ".idx") else None):
         if prefix and os.path.isfile(f"{prefix}.idx"):

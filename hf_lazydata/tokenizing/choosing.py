@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
@@ -13,12 +14,13 @@ import pyarrow as pa
 
 from hf_lazydata.base.keys import key_of
 from hf_lazydata.base.ragged import Ragged
-from hf_lazydata.errors import OptionError, TooLittleError, log
+from hf_lazydata.errors import InputError, OptionError, TooLittleError, log
 from hf_lazydata.io.service import StorageOptions
 from hf_lazydata.jobs.options import BuildOptions
 from hf_lazydata.options import Options, whole_numbers
 from hf_lazydata.sources.columns import Wanted
 from hf_lazydata.sources.files import find_files
+from hf_lazydata.sources.formats import named_format
 from hf_lazydata.sources.iterables import told_apart
 from hf_lazydata.sources.options import ReadOptions
 from hf_lazydata.sources.pieces import FilePiece, Source, Span
@@ -71,18 +73,34 @@ def _strings_in(value: Any) -> Iterator[str]:
             yield from _strings_in(each)
 
 
+def _names_files(value: Any) -> bool:
+    """Of an item of a list or a dict, which may be a split's files, a column or a row."""
+    paths = value if isinstance(value, list | tuple) else [value]
+    if not paths or not all(isinstance(each, str | os.PathLike) for each in paths):
+        return False
+    return told_apart(paths)[1] and all(
+        isinstance(each, os.PathLike) or named_format(each) or os.path.isfile(each) for each in paths
+    )
+
+
 def _texts(exclude: Any, storage: StorageOptions) -> list[str]:
-    if isinstance(exclude, list | tuple) and not all(isinstance(each, str) for each in exclude):
-        parts = ([each] if isinstance(each, str) else each for each in exclude if each is not None)
-        return [text for part in parts for text in _texts(part, storage)]
+    has_parts = isinstance(exclude, list | tuple) and not all(isinstance(each, str) for each in exclude)
+    if has_parts or isinstance(exclude, Mapping):
+        parts = [part for part in (exclude if has_parts else exclude.values()) if part is not None]
+        are_sources = [(part, hasattr(part, "iterrows") or _names_files(part)) for part in parts]
+        return [
+            text for part, is_one in are_sources for text in (_texts(part, storage) if is_one else _strings_in(part))
+        ]
     exclude, are_paths = told_apart(exclude)
     if not are_paths:
         return list(_strings_in(exclude))
     wanted = Wanted(("text",), remedy="Load the file as a Dataset, and pass that as exclude=")
     piece = FilePiece(Span.unhashed(find_files(exclude, storage=storage)), ReadOptions(sample_by="line"), wanted)
-    return [
-        text for batch in piece.read(Tally()) for text in pa.array(batch.texts, pa.large_string()).to_pylist() if text
-    ]
+    try:
+        batches = [pa.array(batch.texts, pa.large_string()) for batch in piece.read(Tally())]
+    except InputError as error:  # no option reaches these files
+        raise InputError(re.sub(r",? or pass on_bad_records=[^.]*", "", f"In exclude=, {error}")) from None
+    return [text for texts in batches for text in texts.to_pylist() if text]
 
 
 def _rule(task: Tokenize, options: SampleOptions, storage: StorageOptions) -> Rule:

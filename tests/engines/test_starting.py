@@ -1,6 +1,7 @@
 """What the word engine costs before the first byte, and at worst."""
 
 import base64
+import os
 import random
 
 import numpy as np
@@ -8,7 +9,7 @@ import psutil
 import pytest
 
 import hf_lazydata as lazy
-from hf_lazydata.io.kept import kept, kept_at
+from hf_lazydata.io.kept import kept, kept_at, recalled
 from hf_lazydata.kernels.native import kernels
 from tests.support import oracle
 from tests.support.processes import run
@@ -63,3 +64,14 @@ def test_many_small_builds_leave_no_memory_behind(tmp_path, gpt2):
         if number == 4:
             before = psutil.Process().memory_info().rss
     assert psutil.Process().memory_info().rss - before < 100_000_000
+
+
+def test_the_least_recently_used_of_what_is_kept_goes(tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(tmp_path))
+    monkeypatch.setattr("hf_lazydata.io.kept.MOST_BYTES", 2500)
+    for age, key in enumerate("ab"):
+        kept(key, lambda: bytes(1000))
+        os.utime(kept_at(key), (age, age))
+    recalled("a")
+    kept("c", lambda: bytes(1000))
+    assert [recalled(key) is not None for key in "abc"] == [True, False, True]

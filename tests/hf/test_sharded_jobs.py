@@ -41,7 +41,8 @@ class Notes(lazy.ShardedBuilder):
 """
 ROWS = ["A1", "A2", "B1", "B2", "C1", "C2", "D1", "D2"]
 LOAD = """
-import json, sys, datasets, hf_lazydata
+import json, signal, sys, datasets, hf_lazydata
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job inherits it ignored
 num_proc = json.loads(sys.argv[3])
 ds = datasets.load_dataset(sys.argv[1], data_dir=sys.argv[2], num_proc=num_proc, split="train", trust_remote_code=True)
 print(json.dumps(ds["text"][:]))

@@ -112,6 +112,10 @@ CASES = {
         {"attributes": "@property\n    def text(self): return os.getenv('WATCHED')", "text": "self.text"},
     ),
     "a glob over folders": (in_a_subfolder, {"text": GLOBBED.format("'parts/*/a.txt'")}),
+    "pathlib's glob": (
+        in_a_subfolder,
+        {"top": "import pathlib", "text": "next(pathlib.Path('parts').glob('*/a.txt')).read_text()"},
+    ),
     "another working folder": (elsewhere, {"text": "open('data/a.txt').read()"}),
     "loaded once": (file("a.txt"), {"attributes": ONCE, "text": "self.text"}),
     "an open file": (file("a.txt"), {"given": "open('a.txt')", "text": "given.seek(0) or given.read()"}),
@@ -187,3 +191,22 @@ def test_audio_is_stored_without_torchcodec(tmp_path, base):
     ]
     assert found.data["audio"].to_pylist() == [{"bytes": b"RIFF", "path": "a.wav"}, {"bytes": None, "path": "b.wav"}]
     assert getattr(found.features["audio"], "num_channels", 1) == 1
+
+
+@pytest.mark.parametrize("keeps", [False, True])
+def test_a_file_that_one_job_reads_runs_the_others_only_if_it_is_kept(tmp_path, monkeypatch, keeps):
+    monkeypatch.chdir(tmp_path)
+    parts = {"top": "PARTS = 'part*'", "attributes": "DIVIDE = 'parts'"}
+    parts |= {
+        "given": "len(glob.glob(PARTS))",
+        "text": "open(f'part{part}').read()",
+        "before": "self.held = []" * keeps,
+    }
+    script = write(tmp_path / "script/notes.py", SCRIPT.format(base="lazy.ShardedBuilder", **parts))
+    write(tmp_path / "part1", "same")
+    found = []
+    for text in ("one", "two"):
+        write(tmp_path / "part0", text)
+        found.append(datasets.load_dataset(script, split="train", trust_remote_code=True).to_dict())
+        assert found[-1]["text"] == [text, "same"]
+    assert (found[0]["run"][1] != found[1]["run"][1]) == keeps

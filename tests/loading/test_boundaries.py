@@ -85,6 +85,8 @@ def test_sft_keeps_long_blocks_whole_unless_told(store, tiny, tmp_path):
             llama(tiny), trl.SFTConfig(tmp_path, bf16=False, packing=True, **QUIET), None, packed, None, tiny
         )
     settings = trl.SFTConfig(tmp_path, bf16=False, max_length=16, **QUIET)
+    short = packed.map(lambda row: {name: row[name][:16] for name in ("input_ids", "labels", "position_ids")})
+    assert trl.SFTTrainer(llama(tiny), settings, None, short, None, tiny).train_dataset[0] == short[0]
     assert len(trl.SFTTrainer(llama(tiny), settings, None, rows, None, tiny).train_dataset[0]["input_ids"]) == 16
     with pytest.raises(lazy.OptionError, match="would cut packed rows"):
         trl.SFTTrainer(llama(tiny), settings, None, lazy.blocks(store, 128, packing="best_fit"), None, tiny)
@@ -94,6 +96,12 @@ def test_a_collator_that_writes_its_own_positions_is_refused(store, tiny, tmp_pa
     rows, collator = lazy.blocks(store, 128, packing="best_fit"), transformers.DataCollatorWithFlattening()
     with pytest.raises(lazy.OptionError, match="sees across"):
         first_loss(trainer_of("plain", tiny, rows, tmp_path, 2, data_collator=collator))
+
+
+def test_a_collator_of_ones_own_is_only_warned_of(store, tiny, tmp_path, caplog):
+    rows, stock = lazy.blocks(store, 128, packing="best_fit"), transformers.DataCollatorWithFlattening()
+    assert first_loss(trainer_of("plain", tiny, rows, tmp_path, 2, data_collator=lambda rows: stock(rows))) > 0
+    assert "sees across" in caplog.text
 
 
 @pytest.mark.parametrize("other", ["blocks", "ordinary"])

@@ -1,5 +1,8 @@
 """Tiny models on packed rows."""
 
+import copy
+
+import accelerate
 import numpy as np
 import pytest
 import torch
@@ -52,6 +55,9 @@ def test_padding_that_rows_already_have_is_not_learned():
     rows = Dataset.from_dict({"input_ids": [[5, 6, 9], [9, 9, 7]], "attention_mask": [[1, 1, 0], [0, 0, 1]]})
     batch = lazy.Collator(packed=False)(rows.to_list())
     assert (batch["labels"].tolist(), batch["attention_mask"].tolist()) == ([[5, 6], [7, -100]], [[1, 1], [1, 0]])
+    for bounds in ({"position_ids": [0, 1, 0, 1, 0]}, {"seq_lengths": [2, 2, 1]}):
+        packed = {"input_ids": [1, 2, 3, 4, 9], "attention_mask": [1, 1, 1, 1, 0], **bounds}
+        assert lazy.Collator()([packed])["labels"].tolist() == [[-100, 2, -100, 4]]
     batch = next(iter(lazy.Loader(rows, 2, shuffle=False, labels=True)))
     assert (
         batch["labels"].tolist() == [[5, 6, -100], [-100, -100, 7]] and batch["input_ids"].tolist() == rows["input_ids"]
@@ -127,3 +133,18 @@ def test_sft_does_not_keep_a_mixture_to_one_epoch(tmp_path, tiny, settings):
     arguments = trl.SFTConfig(tmp_path, bf16=False, **QUIET, **settings)
     with pytest.raises(lazy.OptionError, match="copy its first epoch"):
         trl.SFTTrainer(llama(tiny), arguments, None, lazy.mix([rows], [1]), None, tiny)
+
+
+def test_accelerate_counts_on_from_the_epoch_that_was_set():
+    mixture = lazy.mix([Dataset.from_dict({"input_ids": [[n] for n in range(99)]})], [1], tokens=8)
+    loader = torch.utils.data.DataLoader(
+        mixture, 2, shuffle=True, collate_fn=lambda rows: [r["input_ids"] for r in rows]
+    )
+    loader = accelerate.data_loader.prepare_data_loader(
+        loader, num_processes=2, process_index=0, use_seedable_sampler=True
+    )
+    known = copy.deepcopy(mixture)
+    mixture.set_epoch(3)
+    for epoch in (3, 4):
+        known.set_epoch(epoch)
+        assert len(loader) == 2 and all(row in known["input_ids"][:] for batch in loader for row in batch)

@@ -111,10 +111,14 @@ def test_test_pairs_stay_in_step_with_their_lines(tmp_path):
     assert splits["test"]["input_ids"][:] == load(T5)(["one", "", "three"])["input_ids"] and len(splits["train"]) == 2
 
 
-def test_files_are_paired_by_their_names(tmp_path):
-    for name, text in {"news.en": "one", "news.de": "eins", "news.de-en.en": "two", "news.de-en.de": "zwei"}.items():
-        write(tmp_path / name, text)
-    files = {"source": f"{tmp_path}/*.en", "target": f"{tmp_path}/*.de"}
+@pytest.mark.parametrize("form", ["{name}.{side}", "{side}/{name}.{side}", "{name}.{side}.txt"])
+def test_files_are_paired_by_their_names(tmp_path, form):
+    for side, texts in {"en": ["one", "two"], "de": ["eins", "zwei"]}.items():
+        for name, text in zip(["news", "news.dev"], texts, strict=True):
+            write(tmp_path / form.format(name=name, side=side), text)
+    files = {
+        key: str(tmp_path / form.format(name="*", side=side)) for key, side in (("source", "en"), ("target", "de"))
+    }
     found = load_dataset("parallel_text", **files, tokenizer=load(T5), split="train")
     assert [found[name][:] for name in ("input_ids", "labels")] == [
         load(T5)(texts)["input_ids"] for texts in (["two", "one"], ["zwei", "eins"])

@@ -99,5 +99,7 @@ def test_an_archive_that_is_named_twice(tmp_path, tiny, pack, options):
     path = write(tmp_path / "a", pack({"d/train.jsonl": jsonl(["one"]), "d/test.jsonl": jsonl(["two", "three"])}))
     chosen = [f"zip://d/{name}.jsonl::{path}" for name in ("train", "test")]
     assert texts_of(lazy.tokenize(chosen, tiny, **options), tiny) == ["one", "two", "three"]
+    write(tmp_path / "ab", pack({"other.jsonl": jsonl(["four"])}))
+    assert texts_of(lazy.tokenize(f"{chosen[0]}*", tiny, **options), tiny) == ["one"]
     with pytest.raises(lazy.InputError, match=r"no member matches 'train\.jsonl'"):
         lazy.tokenize([*chosen, f"zip://train.jsonl::{path}"], tiny, **options)

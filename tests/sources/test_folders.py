@@ -151,10 +151,13 @@ def test_the_splits_of_a_saved_dataset_dict(tmp_path, loaded, tiny, splits):
     assert loaded(data_dir=str(tmp_path / "d")) == {name: [name] for name in splits}
     with pytest.raises(lazy.OptionError, match="would be mixed"):
         lazy.tokenize(tmp_path / "d", tiny)
+    datasets.DatasetDict(only=Dataset.from_dict({"text": ["again"]})).save_to_disk(tmp_path / "d")
+    assert loaded(data_files=str(tmp_path / "d")) == {"train": ["again"]}
 
 
 def test_data_that_is_named_like_company(folder, loaded):
-    names = ["authors_note.txt", "citation_12.txt", "license_001.txt", "news.so", "notes.txt", "notice_001.txt"]
+    names = ["DRIVING_LICENSE_rules.txt", "TENDER_NOTICE_A.txt", "authors_note.txt", "citation_12.txt"]
+    names += ["license_001.txt", "news.so", "notes.txt", "notice_001.txt"]
     assert loaded(data_files=str(folder(*names, "LICENSES/MIT.txt"))) == {"train": names}
 
 
@@ -167,7 +170,7 @@ def test_a_card_that_sets_a_quote_is_refused(folder, loaded):
         loaded(data_dir=str(path))
 
 
-@pytest.mark.parametrize("end", ["", "/**", "/*/*.jsonl", "/**/*.jsonl"])
+@pytest.mark.parametrize("end", ["", "/**", "/*/*.jsonl", "/**/*.jsonl", "/**//*.jsonl"])
 def test_links(folder, loaded, tiny, end):
     path = folder("v2/a.jsonl")
     for link, target in {"latest": "v2", "v2/up": "..", "v2/again": "..", "v2/self.jsonl": "self.jsonl"}.items():

@@ -163,3 +163,33 @@ def test_a_card_that_changes_the_rows_is_not_passed_over(tmp_path, tiny):
     assert held(lazy.tokenize("a.parquet", tiny, dataset=tmp_path / "web")) == stored(tiny, texts_of(A))
     with pytest.raises(lazy.LazyDataError, match="no dataset at"):
         lazy.tokenize(dataset=tmp_path / "nothing", tokenizer=tiny)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"data/train.parquet": saved(A, "parquet"), "data/train.jsonl": saved(A, "jsonl")},
+        {"a.jsonl": saved(A, "jsonl"), "b.jsonl": saved(B, "jsonl"), "urls.txt": "an address"},
+        {"a.jsonl": saved(A, "jsonl"), "__old/a.jsonl": saved(B, "jsonl")},
+        {"train.txt": "one\ntwo\nthree\n"},
+    ],
+    ids=lambda files: " ".join(files),
+)
+def test_the_documents_are_the_rows_of_load_dataset(tmp_path, tiny, files):
+    for name, data in files.items():
+        write(tmp_path / "repository" / name, data)
+    texts = load_dataset(name := str(tmp_path / "repository"), split="train")["text"]
+    store = lazy.tokenize(None, tiny, dataset=name)
+    assert held(store) == stored(tiny, texts) and len(store.report.passed_over) == (len(files) > 1)
+    blocks = load_dataset("lm_blocks", dataset=name, tokenizer=tiny, block_size=4, split="train")
+    assert oracle.rows(blocks) == oracle.blocks(tiny, texts, 4)
+    with pytest.raises(lazy.OptionError, match="One split"):
+        lazy.tokenize(None, tiny, dataset=name, split=["train", "test"])
+
+
+def test_the_command_takes_escapes_and_a_budget_in_powers_of_ten(tmp_path, capsys, gpt2):
+    options = ["--text-template", r"{title}\n{text}", "--max-tokens", "1e2", "--tokenizer", GPT2, "--block-size", 10]
+    code, output = command(capsys, "build", write(tmp_path / "a.jsonl", saved(A, "jsonl")), *options)
+    expected = stored(gpt2, ["{title}\n{text}".format(**row) for row in A])
+    found = held(lazy.open_store(output.split()[-1]))
+    assert code == 0 and 0 < len(found) < len(A) and found == expected[: len(found)]

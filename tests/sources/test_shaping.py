@@ -3,7 +3,10 @@
 import itertools
 import pickle
 
+import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 from datasets import Dataset, IterableDataset, load_dataset
 
@@ -172,3 +175,29 @@ def test_a_value_that_cannot_be_compared_is_a_bad_record(tmp_path, tiny, kind, l
     store = lazy.tokenize(file, tiny, filters=filters, on_bad_records="skip")
     assert held(store) == stored(tiny, texts_of(rows[5:7] + rows[8:]))
     assert store.report.documents_dropped == {"bad_record": 1, "filtered": 5}
+
+
+@pytest.mark.parametrize("filters", [[("lang", "!=", "en")], [("lang", "<", "e")], pc.field("lang").is_null()], ids=str)
+def test_an_empty_cell_is_a_null(tmp_path, tiny, filters):
+    rows = [{"text": text, "lang": lang} for text, lang in zip("abc", ["en", "de", None], strict=True)]
+    found, known = (lazy.tokenize(given(tmp_path, kind, rows), tiny, filters=filters) for kind in ("csv", "parquet"))
+    assert held(found) == held(known) and len(known) == 1
+
+
+def test_what_pandas_and_parquet_bring(tmp_path, tiny):
+    rows = [{"title": float("nan"), "text": "a"}, {"title": "T", "text": "b"}]
+    assert held(lazy.tokenize(rows, tiny, text_template="{title}{text}")) == stored(tiny, ["a", "Tb"])
+    with pytest.raises(lazy.InputError, match="mixed types"):
+        lazy.tokenize(pd.DataFrame({"text": ["a", "b"], "x": [1, "a"]}), tiny)
+    table = pa.table({"text": ["a"], "tags": pa.array([[("k", 1)]], pa.map_(pa.string(), pa.int8()))})
+    pq.write_table(table, tmp_path / "a.parquet")
+    with pytest.raises(lazy.InputError, match="no type in datasets"):
+        lazy.tokenize(tmp_path / "a.parquet", tiny, keep_columns="tags")
+
+
+def test_an_exported_store_has_its_kept_columns(tmp_path, tiny):
+    store = lazy.tokenize(given(tmp_path, "jsonl"), tiny, keep_columns="id").select([5, 2, 600])
+    lazy.export(store, tmp_path / "out", format="parquet")
+    assert load_dataset(str(tmp_path / "out"), split="train").to_dict() == {"input_ids": held(store), "id": [5, 2, 600]}
+    lazy.export(store, tmp_path / "flat", format="olmo")
+    assert held(lazy.open_store(tmp_path / "flat")) == held(store)

@@ -116,7 +116,7 @@ def test_every_export_opens_again(tmp_path, store, format):
     size = {} if format in ("nanogpt", "glm") else {"max_shard_size": 9000}
     data = store if format in ("megatron", "glm") else {"train": store, "validation": store[:9]}
     lazy.export(data, path := tmp_path / "out" / "corpus", format=format, **size)
-    opened = lazy.open_store(path, **{"dtype": "int32"} if format == "glm" else {})
+    opened = lazy.open_store(path)
     assert held(pickle.loads(pickle.dumps(opened))) == held(store)
     assert oracle.rows(lazy.blocks(opened, 50)) == cut(held(store), 50)
     if data is not store:
@@ -124,7 +124,7 @@ def test_every_export_opens_again(tmp_path, store, format):
     sizes = [file.stat().st_size for file in path.parent.rglob("*") if file.suffix in (".bin", ".npy")]
     assert not (size and sizes) or (len(sizes) > 3 and max(sizes) <= 9000)
     lazy.export(store[:2], path, True, format=format)
-    assert len(lazy.open_store(path, **{"dtype": "int32"} if format == "glm" else {})) == 2
+    assert len(lazy.open_store(path)) == 2
     assert sum(file.suffix in (".bin", ".npy") for file in path.parent.rglob("*")) <= 1
 
 

@@ -70,6 +70,7 @@ LAYOUTS = [
     ({"instruction": "Add.", "input": "1, 1", "output": "2"}, turns("user", "Add.\n\n1, 1", "assistant", "2")),
     ({"instruction": "One?", "output": "1", "prompt": "Below is a question."}, TWO[:2]),
     ({"prompt": json.dumps(TWO[:1]), "completion": json.dumps(TWO[1:2])}, TWO[:2]),
+    ({"prompt": TWO[:1], "completion": json.dumps(TWO)}, turns("user", "One?", "assistant", json.dumps(TWO))),
     ({"prompt": "A chat?", "completion": json.dumps(TWO)}, turns("user", "A chat?", "assistant", json.dumps(TWO))),
     ({"messages": [TWO[0], {"role": "assistant", "tool_call": CALLED[1]["tool_calls"][0]}, *CALLED[2:]]}, CALLED),
     ({"messages": [TWO[0], json.loads(json.dumps(CALLED[1]).replace("arguments", "args")), *CALLED[2:]]}, CALLED),

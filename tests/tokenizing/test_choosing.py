@@ -149,6 +149,9 @@ def test_long_documents_and_each_form_of_exclude(tmp_path, gpt2):
         [question],
         [tmp_path / "q.txt", forms[0][:0]],
         [forms[2], {"a": "b"}],
+        {"test": forms[2]},
+        {"question": [question], "answer": ["yes"]},
+        [(question, 1), ["yes", "no"]],
         pd.DataFrame({"a b": [question]}),
     ):
         assert held(lazy.tokenize(pd.DataFrame({"text": quoted}), gpt2, exclude=exclude)) == stored(gpt2, quoted[2:])

@@ -31,7 +31,7 @@ _first_seen: dict[str, tuple[ModuleSpec, str]] = {}
 _before_building: dict[str, str] = {}
 
 
-def _is_framework(module: str) -> bool:
+def is_framework(module: str) -> bool:
     return module.partition(".")[0] in FRAMEWORK and not module.startswith((SCRIPTS, SHIPPED))
 
 
@@ -40,7 +40,7 @@ def _spec(module: str) -> ModuleSpec | None:
     parent = module.rpartition(".")[0]
     with suppress(ImportError, ValueError, AttributeError):
         spec = importlib.util.find_spec(module) if not parent or parent in sys.modules else None
-        if spec and (spec.origin or "").endswith(".py") and not _is_framework(module):
+        if spec and (spec.origin or "").endswith(".py") and not is_framework(module):
             return spec
     return None
 
@@ -102,9 +102,10 @@ def _module_key(spec: ModuleSpec) -> str:
     return _first_seen[spec.name][1]
 
 
-def _names_used(module: str) -> set[str]:
+def _names_used(module: str, but_in: str = "") -> set[str]:
     values = vars(sys.modules[module]).values() if module in sys.modules else ()
-    return {name for each in values if _home(each) == module for code in _code_of(each) for name in _names_in(code)}
+    codes = (code for each in values if _home(each) == module for code in _code_of(each) if code.co_name != but_in)
+    return {name for code in codes for name in _names_in(code)}
 
 
 def _settings(modules: list[str], names: set[str]) -> Iterator[tuple[str, str]]:
@@ -125,16 +126,17 @@ def _settings(modules: list[str], names: set[str]) -> Iterator[tuple[str, str]]:
 
 
 def _own_classes(cls: type[Any]) -> list[type[Any]]:
-    return [each for each in cls.__mro__ if not _is_framework(each.__module__)]
+    return [each for each in cls.__mro__ if not is_framework(each.__module__)]
 
 
-def constants_of(cls: type[Any]) -> list[str]:
-    """The strings and paths among a class's attributes and the globals that its module's code names."""
-    values = []
-    for each in _own_classes(cls):
-        used, module = _names_used(each.__module__), sys.modules.get(each.__module__)
-        values += [*vars(each).items(), *((name, getattr(module, name, None)) for name in sorted(used))]
-    return [os.fspath(value) for name, value in values if isinstance(value, str | PurePath) and name[:2] != "__"]
+def constants_of(cls: type[Any], but_in: str = "") -> list[str]:
+    """The strings and paths among a class's attributes and its module's globals that the code names."""
+    own = _own_classes(cls)
+    used = {name for each in own for code in _code_of(each) if code.co_name != but_in for name in _names_in(code)}
+    used = used.union(*(_names_used(each.__module__, but_in) for each in own))
+    spaces = [space for each in own for space in (each, sys.modules.get(each.__module__)) if space]
+    values = (vars(space).get(name) for space in spaces for name in sorted(used) if not name.startswith("__"))
+    return [os.fspath(value) for value in values if isinstance(value, str | PurePath)]
 
 
 def code_key(cls: type[Any]) -> str:

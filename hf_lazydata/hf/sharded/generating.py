@@ -21,7 +21,7 @@ from hf_lazydata.base.keys import key_of
 from hf_lazydata.base.releases import ONLY_LOCAL_FILES, dumps, embed_table_storage, table_cast
 from hf_lazydata.errors import LazyDataError, log
 from hf_lazydata.hf.scripts import packaging
-from hf_lazydata.hf.sharded.carrying import with_carried
+from hf_lazydata.hf.sharded.carrying import held_by, with_carried
 from hf_lazydata.hf.sharded.columns import declared_column, inferred_column, keeper, widened
 from hf_lazydata.hf.sharded.inputs import named_paths, strings_in, watcher_for
 from hf_lazydata.io.progress import Advance, progress_bar
@@ -260,6 +260,7 @@ class Generate(Task[Units]):
         batcher = _Batcher(self.builder.info.features, self.builder._writer_batch_size or BATCH_ROWS)
         lists = [name for name, each in units.shared.items() if isinstance(each, list) and len(each) > 1]
         data_bytes, hint_at = 0, time.monotonic() + LONG_SECONDS if lists and not self.builder.DIVIDE else math.inf
+        held = held_by(self.builder) if self.builder.DIVIDE else None
         with Recording(self.watcher) as recording:
             self._name_paths(units, recording)
             for table in self._tables(units, batcher):
@@ -274,8 +275,9 @@ class Generate(Task[Units]):
                         f"{type(self.builder).__name__}. Its builds then resume, and reuse what has not changed."
                     )
         reads = recording.reads
-        if self.builder.DIVIDE:
-            reads = with_carried(type(self.builder), reads, strings_in(units.lists))
+        if held is not None:
+            has_kept = held_by(self.builder) != held
+            reads = with_carried(type(self.builder), reads, strings_in(units.lists), has_kept=has_kept)
         return Generated(data_bytes, reads)
 
 

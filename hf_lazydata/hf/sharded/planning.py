@@ -72,7 +72,8 @@ class JobPlanner:
             }
             given = {split: [file for file in files if file not in handed] for split, files in given.items()}
         task.named = [given, builder._watched]
-        task.mentioned = [options, state, constants_of(type(builder))]
+        # What only _split_generators names reaches a job through its arguments.
+        task.mentioned = [options, state, constants_of(type(builder), but_in="_split_generators")]
         self._base = task.key_for(
             code_key(type(builder)),
             arguments_key([options, state, task.named]),

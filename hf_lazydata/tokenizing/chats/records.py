@@ -102,11 +102,11 @@ def _content(content: Any) -> Any:
 
 
 def _prompt_and_completion(record: dict[str, Any], in_table: bool) -> tuple[list[Message], int, bool]:
-    """A text that lists messages stands for them in a table, which has no lists, or if the other side does too."""
+    """A text that lists messages stands for them in a table, which has no lists, or if the other side is one too."""
     given = {name: record.get(name) for name in ("prompt", "completion")}
     for name in (name for name, value in given.items() if value is None):
         raise BadRecord(f"{name!r} is missing")
-    are_lists = [not isinstance(value, str) or bool(LISTS_MESSAGES.match(value)) for value in given.values()]
+    are_lists = [isinstance(value, str) and bool(LISTS_MESSAGES.match(value)) for value in given.values()]
     prompt, completion = (
         [{"role": role, "content": value}]
         if isinstance(value, str) and not (is_list and (in_table or all(are_lists)))
