@@ -13,7 +13,7 @@ from hf_lazydata.io.atomic import put
 from hf_lazydata.io.files import mapped_bytes
 
 CHECKSUM_BYTES = 16
-MOST_BYTES = 2_000_000_000  # each tokenizer and each release of ours adds some
+MOST_BYTES = 4_000_000_000  # each tokenizer and each release of ours adds some
 
 
 def kept_at(key: str) -> Path:
