@@ -48,8 +48,8 @@ def by_functions(case, scratch):
     def run():
         if rows is None:
             return lazy.prepare_parallel(f"{scratch}/out", tokenizer=tokenizer, **_sides(case)).as_dataset()
-        tokenize = lazy.tokenize_chats if rows is lazy.chats else partial(lazy.tokenize, sample_by="line")
-        return rows(tokenize(case["path"], tokenizer), **options)
+        tokenize = lazy.tokenize_chats if rows is lazy.chats else lazy.tokenize
+        return rows(tokenize(case["path"], tokenizer, **{"sample_by": "line"} if rows is lazy.lines else {}), **options)
 
     return run, rows_digest
 

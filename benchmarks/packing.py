@@ -37,7 +37,7 @@ def _sequences_digest(case, dataset):
     for table in dataset.with_format("arrow").iter(10_000):
         ids, lengths = (table[name].combine_chunks().flatten().to_numpy() for name in ("input_ids", "seq_lengths"))
         places = np.arange(1, len(ids) + 1) - (lengths.cumsum() - lengths).repeat(lengths)
-        total, tokens = total + int((ids * places).sum()), tokens + len(ids)
+        total, tokens = total + int((ids * places).sum()), tokens + int(np.count_nonzero(ids))  # 0 is padding
     case["note"] = tokens / len(dataset) / BLOCK
     return total
 
